@@ -1,0 +1,1 @@
+"""The mathematics. It knows arrays and indices, and nothing of ids, HTTP or databases."""

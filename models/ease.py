@@ -1,0 +1,106 @@
+"""Fitting affinity by EASE: Steck, "Embarrassingly Shallow Autoencoders for Sparse Data", 2019.
+
+EASE inverts an items x items matrix. A catalogue too large for that is cut into groups of related items, and
+each group's rows come from an exact EASE over the group and the items that are most often rated with it.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from tastegraph.models.affinity import Affinity
+from tastegraph.models.arrays import Floats, Ints, top
+from tastegraph.models.config import ListConfig
+from tastegraph.models.ratings import Ratings
+from tastegraph.models.training import Budget
+
+_GROUP_SHARE = 4
+"""A group is at most this fraction of its block; the rest is context."""
+_MOST_WEIGHTS = 10_000_000
+_DENSE_ABOVE = 0.02
+_USERS_AT_ONCE = 4096
+
+
+class EASE:
+    def __init__(self, ratings: Ratings, num_users: int, num_items: int, config: ListConfig) -> None:
+        ones = np.ones(len(ratings), np.float32)
+        self._by_user = sparse.csr_array((ones, (ratings.users, ratings.items)), (num_users, num_items))
+        self._by_item = self._by_user.T.tocsr()
+        self._degree = np.diff(self._by_item.indptr)
+        self._rated = np.flatnonzero(self._degree)
+        self._config = config
+        self._exact = len(self._rated) <= config.exact_items
+        self._gram = self._gram_of(self._rated) if self._exact else None
+        self._groups = [self._rated] if self._exact else self._related_groups()
+
+    def fit(self, penalty: float, budget: Budget) -> Affinity:
+        """Popular groups come first. Items that the budget does not reach keep no row."""
+        kept = min(self._config.neighbours, max(_MOST_WEIGHTS // len(self._rated), 16))
+        sources, targets, weights = [], [], []
+        for number, group in enumerate(self._groups):
+            if number and budget.left < 0:
+                break
+            block = group if self._exact else np.concatenate([group, self._context(group)])
+            gram = self._gram_of(block) if self._gram is None else self._gram.clone()
+            rows = _solve(gram, penalty)[: len(group)]
+            columns = rows.abs().topk(min(kept, len(block)), sorted=False).indices
+            sources.append(np.repeat(group, columns.shape[1]))
+            targets.append(block[columns.numpy().ravel()])
+            weights.append(rows.gather(1, columns).numpy().ravel())
+            budget.report((number + 1) / len(self._groups))
+        entries = np.concatenate(weights), (np.concatenate(sources), np.concatenate(targets))
+        matrix = sparse.csr_array(entries, (len(self._degree),) * 2)
+        matrix.eliminate_zeros()
+        return Affinity(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data)
+
+    def _gram_of(self, block: Ints) -> torch.Tensor:
+        """Co-rating counts. Users who rated much of the block go through dense products, which are faster."""
+        columns = self._by_item[block].T.tocsr()
+        heavy = np.diff(columns.indptr) > _DENSE_ABOVE * len(block)
+        light, dense = columns[~heavy], columns[heavy]
+        gram = torch.from_numpy((light.T @ light).toarray(order="C"))
+        for start in range(0, dense.shape[0], _USERS_AT_ONCE):
+            part = torch.from_numpy(dense[start : start + _USERS_AT_ONCE].toarray())
+            gram.addmm_(part.T, part)
+        return gram
+
+    def _context(self, group: Ints) -> Ints:
+        members = self._by_item[group]
+        raters = sparse.csr_array((self._degree[group] ** -0.5)[None]) @ members
+        together = (raters @ self._by_user).tocoo()
+        outside = ~np.isin(together.col, group)
+        items = together.col[outside]
+        closeness = together.data[outside] / np.sqrt(self._degree[items])
+        chosen: Ints = items[top(closeness, self._config.block_items - len(group))]
+        return chosen
+
+    def _related_groups(self) -> list[Ints]:
+        """Embed items by smoothing random vectors over the graph, then halve the catalogue again and again."""
+        by_item = self._by_item[self._rated]
+        activity = np.maximum(np.diff(self._by_user.indptr), 1)[:, None]
+        places = np.random.default_rng(0).standard_normal((len(self._rated), 16))
+        for _ in range(3):
+            places = by_item @ (by_item.T @ places / activity) / self._degree[self._rated, None]
+            places -= places.mean(0)
+            places /= np.linalg.norm(places, axis=1, keepdims=True) + 1e-12
+        groups = _halves(self._rated, places, self._config.block_items // _GROUP_SHARE)
+        return sorted(groups, key=lambda group: -self._degree[group].sum())
+
+
+def _halves(items: Ints, places: Floats, size: int) -> Iterator[Ints]:
+    if len(items) <= size:
+        yield items
+        return
+    widest = np.linalg.eigh(np.cov(places.T)).eigenvectors[:, -1]
+    for half in np.array_split(np.argsort(places @ widest, kind="stable"), 2):
+        yield from _halves(items[half], places[half], size)
+
+
+def _solve(gram: torch.Tensor, penalty: float) -> torch.Tensor:
+    """`B = -P / diag(P)` with a zero diagonal, where `P = (G + penalty I)^-1`. Overwrites `gram`."""
+    # The relative term keeps float32 positive definite when counts run into the millions.
+    gram.diagonal().mul_(1 + 1e-4).add_(penalty)
+    precision = torch.cholesky_inverse(torch.linalg.cholesky(gram))
+    return precision.div_(-precision.diagonal().clone()).fill_diagonal_(0)

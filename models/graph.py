@@ -1,0 +1,142 @@
+"""The live bipartite rating graph.
+
+Each side keeps every node's ratings as one sorted run inside a shared pool. A write shifts part of one run;
+a full run moves to the end of the pool with room to grow. A write therefore costs the degree of its two
+nodes at most, kernels read plain slices, and the same ratings give the same rows in any order of arrival.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from tastegraph.models.arrays import Floats, Ints, kernel, padded
+from tastegraph.models.ratings import Ratings
+
+
+class Rows(NamedTuple):
+    """One side's adjacency, as kernels take it. Node n's run is `start[n] : start[n] + degree[n]`."""
+
+    start: Ints
+    degree: Ints
+    total: Floats
+    neighbours: Ints
+    values: Floats
+
+
+class Side:
+    """The users with the items that each rated, or the items with their raters."""
+
+    def __init__(self, matrix: sparse.csr_array) -> None:
+        matrix.sort_indices()
+        self.size: int = matrix.shape[0]
+        self.rows = Rows(
+            start=matrix.indptr[:-1].astype(np.int64),
+            degree=np.diff(matrix.indptr).astype(np.int64),
+            total=matrix @ np.ones(matrix.shape[1]),
+            neighbours=matrix.indices.astype(np.int32),
+            values=matrix.data.astype(np.float32),
+        )
+        self._capacity = self.rows.degree.copy()
+        self._used: int = matrix.nnz
+        self.writes: Ints = np.zeros(self.size, np.int64)
+        """How often each node's ratings have changed, so that what was derived from them can be redone."""
+
+    @property
+    def degree(self) -> Ints:
+        return self.rows.degree[: self.size]
+
+    @property
+    def total(self) -> Floats:
+        return self.rows.total[: self.size]
+
+    def row(self, node: int) -> tuple[Ints, Floats]:
+        """Views of a node's neighbours, ascending, and of the ratings on those edges."""
+        start = self.rows.start[node]
+        run = slice(start, start + self.rows.degree[node])
+        return self.rows.neighbours[run], self.rows.values[run]
+
+    def grow(self, size: int) -> None:
+        self.size = max(self.size, size)
+        start, degree, total, neighbours, values = self.rows
+        self.rows = Rows(padded(start, size), padded(degree, size), padded(total, size), neighbours, values)
+        self._capacity = padded(self._capacity, size)
+        self.writes = padded(self.writes, size)
+
+    def put(self, node: int, neighbour: int, value: float) -> float | None:
+        """Set one edge, and return the value that it replaced."""
+        neighbours, values = self.row(node)
+        at = int(neighbours.searchsorted(np.int32(neighbour)))
+        old = None
+        if at < len(neighbours) and neighbours[at] == neighbour:
+            old = float(values[at])
+        else:
+            neighbours, values = self._lengthen(node)
+            neighbours[at + 1 :] = neighbours[at:-1]
+            values[at + 1 :] = values[at:-1]
+        neighbours[at], values[at] = neighbour, value
+        self.rows.total[node] += value - (old or 0.0)
+        self.writes[node] += 1
+        return old
+
+    def _lengthen(self, node: int) -> tuple[Ints, Floats]:
+        degree = int(self.rows.degree[node])
+        if degree == self._capacity[node]:
+            neighbours, values = self.row(node)
+            start = self.rows.start[node] = self._used
+            self._capacity[node] = degree + degree // 2 + 4
+            self._used += int(self._capacity[node])
+            self.rows = self.rows._replace(
+                neighbours=padded(self.rows.neighbours, self._used),
+                values=padded(self.rows.values, self._used),
+            )
+            self.rows.neighbours[start : start + degree] = neighbours
+            self.rows.values[start : start + degree] = values
+        self.rows.degree[node] += 1
+        return self.row(node)
+
+
+class RatingGraph:
+    """Ratings by user and by item. Reads may run in parallel, but not beside a write."""
+
+    def __init__(self, ratings: Ratings, num_users: int, num_items: int) -> None:
+        matrix = sparse.coo_array((ratings.values, (ratings.users, ratings.items)), (num_users, num_items))
+        self.users = Side(matrix.tocsr())
+        self.items = Side(matrix.T.tocsr())
+        self.count = len(ratings)
+        self.writes = 0
+        self._sum = float(ratings.values.sum(dtype=np.float64))
+        self._squares = float(np.square(ratings.values, dtype=np.float64).sum())
+
+    @property
+    def mean(self) -> float:
+        return self._sum / max(self.count, 1)
+
+    @property
+    def deviation(self) -> float:
+        return float(max(self._squares / max(self.count, 1) - self.mean**2, 0.0) ** 0.5)
+
+    def grow(self, num_users: int, num_items: int) -> None:
+        self.users.grow(num_users)
+        self.items.grow(num_items)
+
+    def put(self, user: int, item: int, value: float) -> None:
+        value = float(np.float32(value))
+        old = self.users.put(user, item, value)
+        self.items.put(item, user, value)
+        self.count += old is None
+        self.writes += 1
+        self._sum += value - (old or 0.0)
+        self._squares += value**2 - (old or 0.0) ** 2
+
+
+@kernel
+def lower_bound(neighbours: Ints, low: int, high: int, wanted: int) -> int:
+    """The first position in `low:high` whose neighbour is not below `wanted`."""
+    while low < high:
+        middle = (low + high) >> 1
+        if neighbours[middle] < wanted:
+            low = middle + 1
+        else:
+            high = middle
+    return low

@@ -1,0 +1,63 @@
+"""Rating levels: the few ordered edge types that both graph models tell apart."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from tastegraph.models.arrays import Floats, Ints, kernel
+
+MAX_LEVELS = 11
+
+
+@dataclass(frozen=True)
+class Levels:
+    """A rating belongs to the level with the nearest centre.
+
+    Centres are in standard units, `(rating - mean) / deviation`, so other ratings map onto the same levels
+    once `mean` and `deviation` are theirs.
+    """
+
+    centres: tuple[float, ...]
+    mean: float
+    deviation: float
+
+    @classmethod
+    def fit(cls, ratings: Floats) -> Self:
+        """One level for each distinct rating or, if there are too many, one-dimensional k-means."""
+        values, counts = np.unique(ratings, return_counts=True)
+        centres = values = values.astype(np.float64)
+        mean = float(np.average(values, weights=counts))
+        deviation = float(np.average((values - mean) ** 2, weights=counts) ** 0.5) or 1.0
+        if len(values) > MAX_LEVELS:
+            centres = np.linspace(values[0], values[-1], MAX_LEVELS - 1)
+            for _ in range(20):
+                level = np.searchsorted((centres[1:] + centres[:-1]) / 2, values)
+                members = np.bincount(level, counts)
+                centres = np.bincount(level, counts * values)[members > 0] / members[members > 0]
+        return cls(tuple(((centres - mean) / deviation).tolist()), mean, deviation)
+
+    def __len__(self) -> int:
+        return len(self.centres)
+
+    @property
+    def ratings(self) -> Floats:
+        """Each level's centre, as a rating."""
+        return np.array([self.mean + self.deviation * centre for centre in self.centres])
+
+    @property
+    def bounds(self) -> Floats:
+        """The ratings at which one level ends and the next begins."""
+        ratings = self.ratings
+        return ((ratings[1:] + ratings[:-1]) / 2).astype(np.float32)
+
+    def of(self, ratings: Floats) -> Ints:
+        return np.searchsorted(self.bounds, ratings)
+
+
+@kernel
+def level_of(bounds: Floats, rating: float) -> int:
+    level = 0
+    for index in range(len(bounds)):
+        level += rating > bounds[index]
+    return level

@@ -1,0 +1,18 @@
+"""Measures of predicted ratings and of lists."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from tastegraph.models.arrays import Floats
+
+
+def rmse(predicted: Floats, actual: Floats) -> float:
+    return float(np.sqrt(np.mean(np.square(predicted - actual, dtype=np.float64))))
+
+
+def ndcg(listed: Sequence[object], relevant: Collection[object], k: int = 10) -> float:
+    """With binary relevance; `relevant` must not be empty."""
+    discounts = 1 / np.log2(np.arange(2, k + 2))
+    gain = sum(discounts[rank] for rank, item in enumerate(listed[:k]) if item in relevant)
+    return float(gain / discounts[: len(relevant)].sum())

@@ -1,0 +1,70 @@
+"""What a subgraph's nodes know beyond their labels. None of it involves the target edge.
+
+The paper gives nodes their labels alone, and the network then spends most of its training on rediscovering
+biases and correlations. These inputs are in standard units, so they mean the same on any data.
+"""
+
+import numpy as np
+
+from tastegraph.models.arrays import Floats, Ints, kernel
+from tastegraph.models.graph import Rows
+
+STATISTICS = 6
+BIAS, LOG_DEGREE, RESIDUAL, AGREEMENT, VOTE, OVERLAP = range(-STATISTICS, 0)
+"""Columns, counted from the last.
+
+BIAS is the node's shrunk mean rating and LOG_DEGREE its number of ratings, both over the whole graph. RESIDUAL
+is its rating to or from the opposite target, less both biases. AGREEMENT is the shrunk correlation of its
+residuals with those of the target on its own side, over the OVERLAP of their neighbours. VOTE is RESIDUAL times
+AGREEMENT; a target holds the weighted mean of its side's votes, which is what nearest neighbours would predict.
+"""
+
+_BIAS_SHRINKAGE = 3.0
+_AGREEMENT_SHRINKAGE = 5.0
+
+
+@kernel
+def describe(x: Floats, rows: Rows, node: int, skip: int, mean: float, deviation: float) -> None:
+    """Fill one node's BIAS and LOG_DEGREE, leaving out the edge at pool position `skip`."""
+    degree, total = rows.degree[node], rows.total[node]
+    if rows.start[node] <= skip < rows.start[node] + degree:
+        degree, total = degree - 1, total - rows.values[skip]
+    x[BIAS] = (total - degree * mean) / (degree + _BIAS_SHRINKAGE) / deviation
+    x[LOG_DEGREE] = (np.log1p(degree) - 3) / 2
+
+
+@kernel
+def compare(
+    x: Floats, first_item: int, users: Ints, items: Ints, ratings: Floats, mean: float, deviation: float
+) -> None:
+    """Fill the other columns from one subgraph's edges. Its targets are nodes 0 and `first_item`."""
+    bias, toward = np.empty(len(x), np.float32), np.zeros(len(x), np.float32)
+    linked = np.zeros(len(x), np.float32)
+    for node in range(len(x)):
+        bias[node] = x[node, BIAS] + mean / deviation / 2
+    residuals, unit = np.empty(len(ratings), np.float32), np.float32(1 / deviation)
+    for edge in range(len(ratings)):
+        user, item = users[edge], items[edge]
+        residuals[edge] = ratings[edge] * unit - bias[user] - bias[item]
+        if user == 0 or item == first_item:
+            node = item if user == 0 else user
+            toward[node], linked[node] = residuals[edge], 1
+
+    sums = np.zeros((len(x), 4), np.float32)
+    for edge in range(len(ratings)):
+        own = residuals[edge]
+        for node, via in ((users[edge], items[edge]), (items[edge], users[edge])):
+            sums[node, 0] += own * toward[via]
+            sums[node, 1] += own * own * linked[via]
+            sums[node, 2] += toward[via] * toward[via]
+            sums[node, 3] += linked[via]
+
+    for target, end in ((0, first_item), (first_item, len(x))):
+        votes, weight = 0.0, 0.5
+        for node in range(target + 1, end):
+            agreement = sums[node, 0] / (np.sqrt(sums[node, 1] * sums[node, 2]) + _AGREEMENT_SHRINKAGE)
+            x[node, RESIDUAL], x[node, AGREEMENT] = toward[node], 4 * agreement
+            x[node, VOTE], x[node, OVERLAP] = 4 * agreement * toward[node], np.log1p(sums[node, 3]) / 2
+            votes += agreement * toward[node]
+            weight += abs(agreement) * linked[node]
+        x[target, VOTE], x[target, OVERLAP] = 4 * votes / weight, np.log(weight) / 2

@@ -1,0 +1,1 @@
+"""The service: routes, storage, live state, jobs, files and the command line."""

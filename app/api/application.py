@@ -1,0 +1,49 @@
+"""The app factory."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI
+
+from tastegraph.app.api import admin, predictions, probes, problems, ratings
+from tastegraph.app.api.body_limit import BodyLimit
+from tastegraph.app.api.guard import PUBLIC_PATHS, Guard
+from tastegraph.app.service import open_service
+from tastegraph.app.settings import Settings
+
+
+class _App(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """Describe the key that `Guard` checks, which FastAPI cannot see."""
+        schema = super().openapi()
+        schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        for path in schema["paths"].keys() - PUBLIC_PATHS:
+            for operation in schema["paths"][path].values():
+                operation["security"] = [{"key": []}]
+        return schema
+
+
+def create_app(settings: Settings) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, object]]:
+        async with open_service(settings) as service:
+            yield {"service": service}
+
+    app = _App(
+        title="Tastegraph",
+        summary="Predicted ratings and top-k lists that react to each new rating at once.",
+        version=version("tastegraph"),
+        lifespan=lifespan,
+        redoc_url=None,
+        responses=problems.RESPONSES,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    for feature in (predictions, ratings, admin, probes):
+        app.include_router(feature.router)
+    problems.install(app)
+    api_key = settings.api_key.get_secret_value() if settings.api_key else None
+    app.add_middleware(BodyLimit)
+    app.add_middleware(Guard, api_key=api_key, admin_key=settings.resolve_admin_key())
+    return app

@@ -1,0 +1,27 @@
+"""A limit on request bodies. Starlette's own answers in plain text, where the contract is a problem."""
+
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+MAX_BODY_BYTES = 32 * 2**20
+
+
+class BodyLimit:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http" or scope["method"] == "GET":
+            return await self._app(scope, receive, send)
+        declared, received = int(dict(scope["headers"]).get(b"content-length", 0)), 0
+
+        async def receive_within_limit() -> Message:
+            nonlocal received
+            if declared <= MAX_BODY_BYTES:
+                message = await receive()
+                received += len(message.get("body", b""))
+                if received <= MAX_BODY_BYTES:
+                    return message
+            raise HTTPException(413, f"the body is over {MAX_BODY_BYTES >> 20} MiB; send it in parts")
+
+        await self._app(scope, receive_within_limit, send)

@@ -1,0 +1,33 @@
+"""The field types and dependencies that routes share."""
+
+from typing import Annotated
+
+from fastapi import Request
+from pydantic import BaseModel, ConfigDict, PlainValidator, WithJsonSchema
+
+from tastegraph.app.service import Service
+from tastegraph.app.values import MAX_ID_LENGTH, checked_timestamp, parse_id, read_timestamp
+
+MAX_BATCH = 10_000
+
+_ID_TEXT = {"type": "string", "minLength": 1, "maxLength": MAX_ID_LENGTH}
+
+Id = Annotated[str, PlainValidator(parse_id), WithJsonSchema({"anyOf": [_ID_TEXT, {"type": "integer"}]})]
+UrlId = Annotated[str, PlainValidator(parse_id), WithJsonSchema(_ID_TEXT)]
+Timestamp = Annotated[
+    int,
+    PlainValidator(lambda value: checked_timestamp(read_timestamp(value), value)),
+    WithJsonSchema({"type": ["string", "number"], "description": "ISO 8601, or epoch seconds or milliseconds."}),
+]
+
+
+class Body(BaseModel):
+    """A misspelt field is an error, since ignoring it would lose what it carried."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+def service_of(request: Request) -> Service:
+    """Called from the route itself: as a dependency it would be a measurable part of a cached request."""
+    service: Service = request.scope["state"]["service"]
+    return service

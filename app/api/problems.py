@@ -1,0 +1,75 @@
+"""Every error, as `application/problem+json` (RFC 9457)."""
+
+import json
+import logging
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+
+from tastegraph.app.errors import TastegraphError
+from tastegraph.app.storage.database import FAILURES, describe_failure
+
+_log = logging.getLogger(__name__)
+
+MEDIA_TYPE = "application/problem+json"
+_ERRORS_SHOWN = 5
+
+
+class Problem(BaseModel):
+    title: str
+    status: int
+    detail: str
+
+
+_CONTENT = {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}
+RESPONSES: dict[int | str, dict[str, Any]] = {
+    "4XX": {"description": "The request is at fault", "content": _CONTENT},
+    503: {"description": "The database is unavailable", "content": _CONTENT},
+}
+
+
+def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
+    # json.dumps escapes the lone surrogates that a rejected field name may hold.
+    body = json.dumps({"title": HTTPStatus(status).phrase, "status": status, "detail": detail})
+    return Response(body, status, headers, MEDIA_TYPE)
+
+
+def install(app: FastAPI) -> None:
+    for kind in (TastegraphError, RequestValidationError, HTTPException, Exception, *FAILURES):
+        app.add_exception_handler(kind, _render)
+
+
+async def _render(request: Request, error: Exception) -> Response:
+    if isinstance(error, TastegraphError):
+        return problem(error.status, str(error))
+    if isinstance(error, RequestValidationError):
+        return problem(422, "; ".join(map(_describe, error.errors()[:_ERRORS_SHOWN])))
+    if isinstance(error, HTTPException):
+        if error.status_code == 400:
+            return problem(422, "body: it cannot be read as JSON; send UTF-8, nested no deeper than the schema")
+        return problem(
+            error.status_code,
+            f"{request.method} {request.scope['path'][:100]}: {error.detail}",
+            error.headers,
+        )
+    if isinstance(error, FAILURES):
+        _log.error("The database failed: %s", describe_failure(error))
+        return problem(503, "The database is unavailable. Try again shortly.", {"Retry-After": "2"})
+    return problem(500, "The service failed. Its log has the cause.")
+
+
+def _describe(error: Mapping[str, Any]) -> str:
+    place, *path = error["loc"]
+    if error["type"] == "json_invalid":
+        return f"body: malformed JSON at character {path[0]} ({error['ctx']['error']})"
+    if isinstance(error.get("input"), bytes):
+        return "body: send JSON, with the header Content-Type: application/json"
+    steps = (
+        f"[{step}]" if isinstance(step, int) else f".{step[:60]}" for step in path if not str(step).startswith("<")
+    )
+    return f"{''.join(steps).lstrip('.') or place}: {error['msg'].removeprefix('Value error, ')}"

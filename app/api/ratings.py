@@ -1,0 +1,90 @@
+"""Writing and listing ratings."""
+
+import base64
+import struct
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request
+from fastapi import Body as InBody
+from pydantic import BaseModel, Discriminator, Field, Tag
+
+from tastegraph.app.api.fields import MAX_BATCH, Body, Id, Timestamp, UrlId, service_of
+from tastegraph.app.errors import InvalidInput
+from tastegraph.app.storage import ratings as stored
+from tastegraph.app.values import Rating, format_timestamp, now
+
+router = APIRouter(tags=["ratings"])
+
+_CURSOR = struct.Struct(">qii")
+
+
+class NewRating(Body):
+    user: Id = Field(examples=["ada"])
+    item: Id = Field(examples=["book-42"])
+    rating: float = Field(strict=True, examples=[4])
+    timestamp: Timestamp | None = Field(None, examples=["2024-03-01T12:00:00Z"])
+
+    def arriving_at(self, arrival: int) -> Rating:
+        if self.timestamp is None or self.timestamp > arrival:
+            return Rating(self.user, self.item, self.rating, arrival, stamped=True)
+        return Rating(self.user, self.item, self.rating, self.timestamp, stamped=False)
+
+
+OneOrMany = Annotated[
+    Annotated[NewRating, Tag("<one>")] | Annotated[list[NewRating], Field(max_length=MAX_BATCH), Tag("<many>")],
+    Discriminator(lambda body: "<many>" if isinstance(body, list) else "<one>"),
+]
+
+
+class Accepted(BaseModel):
+    accepted: int
+    changed: int = Field(description="How many stored ratings were added or replaced.")
+
+
+class StoredRating(BaseModel):
+    user: str
+    item: str
+    rating: float
+    timestamp: str | None = Field(description="ISO 8601 in UTC; null if imported without one.")
+
+
+class RatingsPage(BaseModel):
+    ratings: list[StoredRating]
+    next_cursor: str | None
+
+
+@router.post("/ratings")
+async def rate(request: Request, body: Annotated[OneOrMany, InBody()]) -> Accepted:
+    """Store one rating or an array of them, all or nothing. New users and items are created."""
+    arrival = now()
+    rows = [row.arriving_at(arrival) for row in (body if isinstance(body, list) else [body])]
+    return Accepted(accepted=len(rows), changed=await service_of(request).rate(rows))
+
+
+@router.get("/ratings")
+def list_ratings(
+    request: Request,
+    user: UrlId | None = None,
+    item: UrlId | None = None,
+    limit: Annotated[int, Query(ge=1, le=MAX_BATCH)] = 100,
+    cursor: str | None = None,
+) -> RatingsPage:
+    """A user's ratings, an item's, or one pair's, newest first."""
+    if user is None and item is None:
+        raise InvalidInput("user, item: give at least one of them")
+    after = _decode(cursor) if cursor else None
+    rows, end = stored.list_ratings(service_of(request).database, user, item, limit, after)
+    return RatingsPage(
+        ratings=[
+            StoredRating(user=row.user, item=row.item, rating=row.rating, timestamp=format_timestamp(row.timestamp))
+            for row in rows
+        ],
+        next_cursor=base64.urlsafe_b64encode(_CURSOR.pack(*end)).decode().rstrip("=") if end else None,
+    )
+
+
+def _decode(cursor: str) -> stored.Position:
+    try:
+        return stored.Position(*_CURSOR.unpack(base64.urlsafe_b64decode(cursor + "==")))
+    except (ValueError, struct.error):
+        raise InvalidInput("cursor: send the next_cursor of the page before, unchanged") from None

@@ -1,0 +1,84 @@
+"""Rows of cells from delimited text, gzipped or not."""
+
+import csv
+import gzip
+import io
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from tastegraph.app.errors import InvalidInput
+
+Line = tuple[int, list[str]]
+"""A line number and that row's cells, without padding or empty cells at the end."""
+
+SAMPLE_LINES = 500
+MAX_LINE = 1_000_000
+_SEPARATORS = ("::", "\t", ";", ",", "|", " ")
+
+csv.field_size_limit(MAX_LINE)
+
+
+class DelimitedFile:
+    def __init__(self, path: Path, encoding: str | None, min_width: int) -> None:
+        if not path.is_file():
+            raise InvalidInput("it is not a file" if path.exists() else "there is no such file")
+        self._path, self._encoding = path, encoding
+        sample = list(islice(self._lines(), SAMPLE_LINES))
+        self.separator = max(_SEPARATORS, key=lambda separator: _fit(sample, separator, min_width))
+
+    def rows(self, report: Callable[[float], None] | None = None) -> Iterator[Line]:
+        """Every row that is not blank. `report` is told the share of the file that has been read."""
+        return _split(self._lines(report), self.separator)
+
+    def _lines(self, report: Callable[[float], None] | None = None) -> Iterator[str]:
+        size = self._path.stat().st_size
+        try:
+            with self._path.open("rb") as raw:
+                unpacked = gzip.GzipFile(fileobj=raw) if self._path.suffix.lower() == ".gz" else raw
+                text = io.TextIOWrapper(unpacked, self._encoding or "utf-8-sig", newline="")
+                for number, line in enumerate(iter(lambda: text.readline(MAX_LINE), ""), 1):
+                    if len(line) == MAX_LINE:
+                        raise InvalidInput(f"line {number} is over the limit of {MAX_LINE:,} characters")
+                    if report and not number % 10_000:
+                        report(raw.tell() / size)
+                    yield line
+        except UnicodeError:
+            raise InvalidInput(
+                f"it is not {self._encoding or 'UTF-8'} text. If it is a text file, name its encoding, such as "
+                "--encoding latin-1 or --encoding utf-16; a gzipped one must end in .gz"
+            ) from None
+        except LookupError:
+            raise InvalidInput(f"--encoding {self._encoding} is not a known text encoding") from None
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise InvalidInput(f"it is not a whole gzip file ({error})") from None
+
+
+def _split(lines: Iterable[str], separator: str) -> Iterator[Line]:
+    if len(separator) > 1:
+        lines, separator = (line.replace("::", "\x1f") for line in lines), "\x1f"
+        reader = csv.reader(lines, delimiter=separator, quoting=csv.QUOTE_NONE)
+    else:
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    number = 1
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells:
+                yield number, cells
+            number = reader.line_num + 1
+    except csv.Error as error:
+        raise InvalidInput(f"line {number}: its quotes do not pair up ({error})") from None
+
+
+def _fit(sample: list[str], separator: str, min_width: int) -> float:
+    """How many lines a separator cuts into enough cells. Spaces occur inside cells too, so they count less."""
+    fitting = 0
+    for line in sample:
+        with suppress(InvalidInput):
+            fitting += any(len(cells) >= min_width for _, cells in _split([line], separator))
+    return fitting / 4 if separator == " " else fitting

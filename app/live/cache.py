@@ -1,0 +1,119 @@
+"""The result cache: a tier in this process, and one in Redis if there is one.
+
+Nothing is invalidated. An entry carries the revision that it was computed at, and the reader decides whether
+that still holds, so Redis is never needed for a right answer.
+"""
+
+import hashlib
+import logging
+import struct
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from cachetools import LRUCache
+from redis.asyncio import Redis
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+from redis.exceptions import RedisError
+
+from tastegraph.app.live.batching import Batcher
+from tastegraph.app.live.view import Stamp
+
+_log = logging.getLogger(__name__)
+
+_LOCAL_BYTES = 64 * 2**20
+_ENTRY_OVERHEAD = 500
+_REDIS_TIMEOUT = 0.25
+_REDIS_REST = 5.0
+_HEADER = struct.Struct("<qqd")
+
+
+class _Entry(NamedTuple):
+    stamp: Stamp
+    expires: float
+    body: bytes
+
+
+class ResultCache:
+    def __init__(self, ttl: float, redis_url: str | None, namespace: str) -> None:
+        self._ttl = ttl
+        self._local: LRUCache[str, _Entry] = LRUCache(_LOCAL_BYTES, lambda entry: len(entry.body) + _ENTRY_OVERHEAD)
+        self._shared = _RedisTier(redis_url, namespace) if redis_url and ttl else None
+
+    async def get(self, key: str, holds: Callable[[Stamp], bool]) -> bytes | None:
+        entry = self._local.get(key)
+        if entry and self._is_young(entry) and holds(entry.stamp):
+            return entry.body
+        entry = await self._shared.reads.submit(key) if self._shared else None
+        if entry and self._is_young(entry) and holds(entry.stamp):
+            self._local[key] = entry
+            return entry.body
+        return None
+
+    def put(self, key: str, stamp: Stamp, body: bytes) -> None:
+        if self._ttl:
+            entry = self._local[key] = _Entry(stamp, time.time() + self._ttl, body)
+            if self._shared:
+                self._shared.writes.submit((key, entry))
+
+    async def close(self) -> None:
+        if self._shared:
+            await self._shared.close()
+
+    def _is_young(self, entry: _Entry) -> bool:
+        return 0 < entry.expires - time.time() <= self._ttl
+
+
+class _RedisTier:
+    """Concurrent reads go as one MGET and writes as one pipeline. After a failure, Redis is left alone a while."""
+
+    def __init__(self, url: str, namespace: str) -> None:
+        self._redis = Redis.from_url(
+            url,
+            socket_timeout=_REDIS_TIMEOUT,
+            socket_connect_timeout=_REDIS_TIMEOUT,
+            retry=Retry(NoBackoff(), 0),
+        )
+        self._prefix = f"tastegraph:{namespace}:"
+        self._resting_until = 0.0
+        self.reads: Batcher[str, _Entry | None] = Batcher(self._read)
+        self.writes: Batcher[tuple[str, _Entry], None] = Batcher(self._write)
+
+    async def close(self) -> None:
+        await self.writes.drain()
+        await self._redis.aclose()
+
+    async def _read(self, keys: list[str]) -> list[_Entry | None]:
+        if time.monotonic() >= self._resting_until:
+            try:
+                return [_unpack(value) for value in await self._redis.mget([self._name(key) for key in keys])]
+            except (RedisError, OSError) as error:
+                self._rest(error)
+        return [None] * len(keys)
+
+    async def _write(self, entries: list[tuple[str, _Entry]]) -> list[None]:
+        if time.monotonic() >= self._resting_until:
+            pipeline = self._redis.pipeline(transaction=False)
+            for key, (stamp, expires, body) in entries:
+                life = max(int((expires - time.time()) * 1000), 1)
+                pipeline.set(self._name(key), _HEADER.pack(*stamp, expires) + body, px=life)
+            try:
+                await pipeline.execute()
+            except (RedisError, OSError) as error:
+                self._rest(error)
+        return [None] * len(entries)
+
+    def _name(self, key: str) -> str:
+        return self._prefix + hashlib.blake2b(key.encode(), digest_size=16).hexdigest()
+
+    def _rest(self, error: Exception) -> None:
+        _log.warning("Redis failed (%s); going without it for %g s.", type(error).__name__, _REDIS_REST)
+        self._resting_until = time.monotonic() + _REDIS_REST
+
+
+def _unpack(value: bytes | str | None) -> _Entry | None:
+    if not isinstance(value, bytes) or len(value) <= _HEADER.size:
+        return None
+    revision, token, expires = _HEADER.unpack_from(value)
+    return _Entry(Stamp(revision, token), expires, value[_HEADER.size :])

@@ -1,0 +1,94 @@
+"""Settings, from the environment or a `.env` file."""
+
+import math
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Self
+
+from platformdirs import user_data_path
+from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from tastegraph.app.errors import InvalidInput
+from tastegraph.app.values import MAX_RATING
+from tastegraph.models.scale import Scale
+
+PREFIX = "TASTEGRAPH_"
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix=PREFIX, env_file=".env", env_ignore_empty=True, extra="ignore")
+
+    home: Path = Field(default_factory=lambda: user_data_path("tastegraph", appauthor=False))
+    database_url: SecretStr | None = None
+    redis_url: SecretStr | None = None
+    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    scale: Annotated[Scale | None, NoDecode] = None
+    api_key: SecretStr | None = None
+    admin_key: SecretStr | None = None
+    auto_retrain: bool = True
+    cache_ttl: float = Field(60, ge=0, le=86_400, allow_inf_nan=False)
+
+    @classmethod
+    def load(cls) -> Self:
+        try:
+            return cls()
+        except ValidationError as error:
+            first = error.errors()[0]
+            name = f"{PREFIX}{str(first['loc'][0]).upper()}: " if first["loc"] else ""
+            raise InvalidInput(name + first["msg"].removeprefix("Value error, ")) from None
+
+    @field_validator("home")
+    @classmethod
+    def _absolute(cls, home: Path) -> Path:
+        return home.expanduser().absolute()
+
+    @field_validator("scale", mode="before")
+    @classmethod
+    def _parse_scale(cls, text: object) -> object:
+        if not isinstance(text, str):
+            return text
+        try:
+            low, high = map(float, text.split(":"))
+        except ValueError:
+            low = high = math.nan
+        if not -MAX_RATING <= low < high <= MAX_RATING:
+            raise ValueError(f"write MIN:MAX with MIN below MAX, such as 1:5, not {text!r}")
+        return Scale(low, high)
+
+    @field_validator("redis_url")
+    @classmethod
+    def _redis_scheme(cls, url: SecretStr | None) -> SecretStr | None:
+        if url and not url.get_secret_value().startswith(("redis://", "rediss://", "unix://")):
+            raise ValueError("must start with redis://, rediss:// or unix://")
+        return url
+
+    @model_validator(mode="after")
+    def _distinct_keys(self) -> Self:
+        if self.api_key and self.api_key == self.admin_key:
+            raise ValueError(f"{PREFIX}API_KEY and {PREFIX}ADMIN_KEY must differ, or every client is an admin")
+        return self
+
+    @property
+    def admin_key_file(self) -> Path:
+        return self.home / "admin.key"
+
+    def make_home(self) -> Path:
+        self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return self.home
+
+    def resolve_admin_key(self) -> str:
+        """The key that was set, or else the one in `admin.key`, generated on first use."""
+        if self.admin_key:
+            return self.admin_key.get_secret_value()
+        if not self.admin_key_file.exists():
+            # Linking a finished private file lets several processes start at once and agree on one key.
+            with tempfile.NamedTemporaryFile("w", dir=self.make_home()) as draft, suppress(FileExistsError):
+                print(secrets.token_urlsafe(32), file=draft, flush=True)
+                os.link(draft.name, self.admin_key_file)
+        if key := self.admin_key_file.read_text().strip():
+            return key
+        raise InvalidInput(f"{self.admin_key_file} is empty. Delete it, and a new key is generated.")

@@ -1,0 +1,143 @@
+"""The queue of training jobs. A trainer holds a job by a lease, which lapses if the trainer dies."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from sqlalchemy import BigInteger, ColumnElement, Connection, Executable, cast, exists, func, insert, select, update
+
+from tastegraph.app.errors import NotFound
+from tastegraph.app.storage import tables
+from tastegraph.app.storage.database import Database
+from tastegraph.app.storage.revisions import read_state
+from tastegraph.app.values import SECOND
+from tastegraph.models.config import ModelName
+
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+
+LEASE_SECONDS = 30
+MAX_ATTEMPTS = 3
+FIRST_MODEL_RATINGS = 100
+_RETRY_SECONDS = 300
+
+_job = tables.jobs.c
+
+
+@dataclass(frozen=True)
+class Job:
+    id: int
+    status: Status
+    model: ModelName
+    budget_seconds: float | None
+    created_at: int
+    revision: int
+    attempt: int
+    leased_until: int | None
+    progress: float
+    version: int | None
+    activated: bool
+    reason: str | None
+    error: str | None
+
+
+def get_job(database: Database, id: int) -> Job:
+    with database.read() as connection:
+        row = connection.execute(select(tables.jobs).where(_job.id == id)).first()
+    if row is None:
+        raise NotFound(f"There is no job {id}.")
+    return Job(*row)
+
+
+def enqueue(database: Database, model: ModelName, budget_seconds: float | None) -> Job:
+    """A job that is still queued is reused. It takes the new budget, and trains what either request asked."""
+    with database.write() as connection:
+        read_state(connection, lock=True)
+        queued = connection.execute(select(_job.id, _job.model).where(_job.status == "queued")).first()
+        if queued is None:
+            return _insert(connection, model, budget_seconds)
+        asked = {"model": model if model == queued.model else "auto", "budget_seconds": budget_seconds}
+        reused = update(tables.jobs).where(_job.id == queued.id).values(asked).returning(tables.jobs)
+        return _one(connection, reused)
+
+
+def enqueue_first_model(database: Database) -> None:
+    """Queue a job if there are ratings enough and no model. After a failure, wait for time and new data."""
+    with database.read() as connection:
+        if not _first_model_is_due(connection):
+            return
+    with database.write() as connection:
+        read_state(connection, lock=True)
+        if _first_model_is_due(connection):
+            _insert(connection, "auto", None)
+
+
+def claim(database: Database) -> Job | None:
+    """Lease the oldest open job. Jobs run one at a time, in order, so an older one never activates last."""
+    with database.read() as connection:
+        if _claimable(connection) is None:
+            return None
+    with database.write() as connection:
+        read_state(connection, lock=True)
+        if (job := _claimable(connection)) is None:
+            return None
+        this = update(tables.jobs).where(_job.id == job.id)
+        if job.attempt >= MAX_ATTEMPTS:
+            error = f"Its trainer died {job.attempt} times. Check that trainer's log and memory limit."
+            connection.execute(this.values(status="failed", error=error))
+            return None
+        this = this.values(status="running", attempt=job.attempt + 1, progress=0, leased_until=_lease(connection))
+        return _one(connection, this.returning(tables.jobs))
+
+
+def record(connection: Connection, job: Job, **values: object) -> bool:
+    """Update a running job and renew its lease. False if it is no longer this attempt's to update."""
+    mine = (_job.id == job.id) & (_job.attempt == job.attempt) & (_job.status == "running")
+    statement = update(tables.jobs).where(mine).values({"leased_until": _lease(connection), **values})
+    return connection.execute(statement).rowcount == 1
+
+
+def _one(connection: Connection, statement: Executable) -> Job:
+    return Job(**connection.execute(statement).one()._asdict())
+
+
+def _now(connection: Connection) -> ColumnElement[int]:
+    """The database's clock, since trainers' clocks may disagree."""
+    if connection.dialect.name == "sqlite":
+        return cast(func.strftime("%s", "now"), BigInteger) * SECOND
+    return cast(func.extract("epoch", func.clock_timestamp()) * SECOND, BigInteger)
+
+
+def _lease(connection: Connection) -> ColumnElement[int]:
+    return _now(connection) + LEASE_SECONDS * SECOND
+
+
+def _insert(connection: Connection, model: ModelName, budget_seconds: float | None) -> Job:
+    statement = insert(tables.jobs).values(
+        status="queued",
+        model=model,
+        budget_seconds=budget_seconds,
+        created_at=_now(connection),
+        revision=read_state(connection).revision,
+        attempt=0,
+        progress=0,
+        activated=False,
+    )
+    return _one(connection, statement.returning(tables.jobs))
+
+
+def _claimable(connection: Connection) -> Job | None:
+    free = (_job.status == "queued") | (_job.leased_until < _now(connection))
+    oldest = select(tables.jobs, free).where(_job.status.in_(["queued", "running"])).order_by(_job.id).limit(1)
+    row = connection.execute(oldest).first()
+    return Job(*row[:-1]) if row and row[-1] else None
+
+
+def _first_model_is_due(connection: Connection) -> bool:
+    state = read_state(connection)
+    if state.active_version is not None:
+        return False
+    recent = _job.created_at > _now(connection) - _RETRY_SECONDS * SECOND
+    tried = _job.status.in_(["queued", "running"]) | (
+        (_job.attempt > 0) & (_job.status != "succeeded") & (recent | (_job.revision == state.revision))
+    )
+    enough = select(tables.ratings.c.user_key).offset(FIRST_MODEL_RATINGS - 1).limit(1)
+    return not connection.scalar(select(exists().where(tried))) and connection.scalar(enough) is not None

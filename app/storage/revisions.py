@@ -1,0 +1,102 @@
+"""The revision counter and the short log of changes that serving processes replay.
+
+Every write locks the one state row, so revisions commit in order. Each also gets a random token, because a
+restore from backup reuses numbers.
+"""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from typing import NamedTuple
+
+from sqlalchemy import Connection, delete, insert, select, update
+
+from tastegraph.app.storage import tables
+from tastegraph.models.scale import Scale
+
+DEFAULT_SCALE = Scale(1.0, 5.0)
+LOG_LENGTH = 10_000
+
+
+@dataclass
+class State:
+    identity: str
+    """Tells this database, and restored dumps of it, from any other."""
+    revision: int
+    token: int
+    scale_low: float | None
+    scale_high: float | None
+    user_keys: int
+    """How many keys were ever given out. Keys count from 0, are never reused, and index the models' arrays."""
+    item_keys: int
+    active_version: int | None
+
+    @property
+    def scale(self) -> Scale:
+        if self.scale_low is None or self.scale_high is None:
+            return DEFAULT_SCALE
+        return Scale(self.scale_low, self.scale_high)
+
+
+class Change(NamedTuple):
+    revision: int
+    token: int
+    ratings: list[tuple[int, int, float]]
+    reload: bool
+
+
+@dataclass
+class Revision:
+    """A write in progress: edit `state`, and record what serving processes must replay."""
+
+    state: State
+    ratings: list[tuple[int, int, float]] = field(default_factory=list)
+    reload: bool = False
+    """The change is not in the log, so serving processes load a new snapshot."""
+
+
+_STATE = select(*(column for column in tables.state.c if column.name != "id"))
+_LOCKED_STATE = _STATE.with_for_update()
+
+
+def read_state(connection: Connection, *, lock: bool = False) -> State:
+    return State(*connection.execute(_LOCKED_STATE if lock else _STATE).one())
+
+
+@contextmanager
+def revise(connection: Connection) -> Iterator[Revision]:
+    """Take the revision lock inside a write transaction. If nothing changes, there is no new revision."""
+    before = read_state(connection, lock=True)
+    revision = Revision(replace(before))
+    yield revision
+    state = revision.state
+    if state == before and not revision.ratings and not revision.reload:
+        return
+    state.revision, state.token = before.revision + 1, secrets.randbits(63)
+    change = Change(state.revision, state.token, [] if revision.reload else revision.ratings, revision.reload)
+    connection.execute(update(tables.state), asdict(state))
+    connection.execute(insert(tables.changes), change._asdict())
+    if state.revision % 100 == 0:
+        connection.execute(delete(tables.changes).where(tables.changes.c.revision < state.revision - LOG_LENGTH))
+
+
+def changes_since(connection: Connection, state: State, most: int) -> list[Change] | None:
+    """What followed `state`, or None if the log cannot say or holds more than `most` ratings."""
+    log = tables.changes.c
+    known = connection.scalar(select(log.token).where(log.revision == state.revision))
+    if known != state.token:
+        return None
+    found: list[Change] = []
+    latest = state.revision
+    while page := connection.execute(
+        select(tables.changes).where(log.revision > latest).order_by(log.revision).limit(100)
+    ).all():
+        found += [Change(*row) for row in page]
+        most -= sum(len(row.ratings) for row in page)
+        if most < 0 or any(row.reload for row in page):
+            return None
+        if len(page) < 100:
+            break
+        latest = page[-1].revision
+    return found

@@ -1,0 +1,108 @@
+"""The schema. A change here needs a migration; a test holds the two equal."""
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
+
+metadata = MetaData()
+
+Id = Text().with_variant(Text(collation="C"), "postgresql")
+"""Ids are only ever compared for equality, which is fastest byte by byte."""
+
+state = Table(
+    "tastegraph_state",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("identity", Text, nullable=False),
+    Column("revision", BigInteger, nullable=False),
+    Column("token", BigInteger, nullable=False),
+    Column("scale_low", Double),
+    Column("scale_high", Double),
+    Column("user_keys", Integer, nullable=False),
+    Column("item_keys", Integer, nullable=False),
+    Column("active_version", Integer),
+)
+
+changes = Table(
+    "tastegraph_changes",
+    metadata,
+    Column("revision", BigInteger, primary_key=True, autoincrement=False),
+    Column("token", BigInteger, nullable=False),
+    Column("ratings", JSON, nullable=False),
+    Column("reload", Boolean, nullable=False),
+)
+
+users = Table(
+    "tastegraph_users",
+    metadata,
+    Column("key", Integer, primary_key=True, autoincrement=False),
+    Column("id", Id, nullable=False, unique=True),
+)
+
+items = Table(
+    "tastegraph_items",
+    metadata,
+    Column("key", Integer, primary_key=True, autoincrement=False),
+    Column("id", Id, nullable=False, unique=True),
+    Column("title", Text),
+    Column("categories", JSON(none_as_null=True)),
+)
+
+# No foreign keys: every writer holds the revision lock, and checking them would dominate an import.
+ratings = Table(
+    "tastegraph_ratings",
+    metadata,
+    Column("user_key", Integer, primary_key=True),
+    Column("item_key", Integer, primary_key=True),
+    Column("rating", Double, nullable=False),
+    Column("timestamp", BigInteger, nullable=False),
+    Column("stamped", Boolean, nullable=False),
+    Index("tastegraph_ratings_by_item", "item_key", "timestamp", "user_key"),
+    sqlite_with_rowid=False,
+)
+
+versions = Table(
+    "tastegraph_versions",
+    metadata,
+    Column("version", Integer, primary_key=True, autoincrement=False),
+    Column("created_at", BigInteger, nullable=False),
+    Column("sha256", Text, nullable=False),
+    Column("metrics", JSON, nullable=False),
+)
+
+chunks = Table(
+    "tastegraph_checkpoint_chunks",
+    metadata,
+    Column("version", ForeignKey(versions.c.version, ondelete="CASCADE"), primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+)
+
+jobs = Table(
+    "tastegraph_jobs",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("status", Text, nullable=False),
+    Column("model", Text, nullable=False),
+    Column("budget_seconds", Double),
+    Column("created_at", BigInteger, nullable=False),
+    Column("revision", BigInteger, nullable=False),
+    Column("attempt", Integer, nullable=False),
+    Column("leased_until", BigInteger),
+    Column("progress", Double, nullable=False),
+    Column("version", Integer),
+    Column("activated", Boolean, nullable=False),
+    Column("reason", Text),
+    Column("error", Text),
+)

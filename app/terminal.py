@@ -1,0 +1,41 @@
+"""What commands show: progress bars, logs and failures."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
+    """Yields a function to call with the share of the work that is done."""
+    columns = TextColumn(title, markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), refresh_per_second=2) as progress:
+        task = progress.add_task(title, total=1)
+        try:
+            yield lambda done: progress.update(task, completed=done)
+        except BaseException:
+            progress.remove_task(task)
+            raise
+        progress.update(task, completed=1)
+
+
+def start_logging() -> None:
+    logging.basicConfig(format="%(levelname)s:     %(message)s")
+    logging.getLogger("tastegraph").setLevel(logging.INFO)
+
+
+def explain(error: Exception) -> str | None:
+    """One line for a failure that is not a bug, and None for one that is."""
+    from sqlalchemy.exc import DBAPIError
+
+    from tastegraph.app.errors import TastegraphError
+    from tastegraph.app.storage.database import FAILURES, describe_failure
+
+    if isinstance(error, (DBAPIError, *FAILURES)):
+        return f"The database failed: {describe_failure(error)}. Check it, and TASTEGRAPH_DATABASE_URL."
+    if isinstance(error, MemoryError):
+        return "Out of memory."
+    return str(error) if isinstance(error, TastegraphError | OSError) else None

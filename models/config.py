@@ -1,7 +1,8 @@
-"""Every setting of training. This module imports nothing heavy."""
+"""Every setting of training. This module imports nothing heavy; docs/models.md explains each field."""
 
+import math
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import ClassVar, Literal
 
 MemberName = Literal["gcmc", "igmc"]
 ModelName = Literal["auto", "gcmc", "igmc"]
@@ -10,48 +11,77 @@ RankBy = Literal["relevance", "rating"]
 MAX_BUDGET = 7 * 86_400
 
 
+class _Section:
+    __pydantic_config__: ClassVar = {"extra": "forbid"}
+    _SHARES: ClassVar = frozenset({"node_dropout", "dropout", "mlp_dropout", "edge_dropout", "weight_average"})
+    _MAY_BE_ZERO: ClassVar = frozenset({"arr", "feature_hidden", "patience"})
+    _MOST: ClassVar = {"hops": 4, "max_nodes_per_hop": 2000, "layers": 16}
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if type(value) not in (int, float):
+                continue
+            if name in self._SHARES:
+                if not 0 <= value < 1:
+                    raise ValueError(f"{name} must be at least 0 and below 1")
+            elif not math.isfinite(value) or value < 0 or (value == 0 and name not in self._MAY_BE_ZERO):
+                raise ValueError(f"{name} must be {'0 or more' if name in self._MAY_BE_ZERO else 'above 0'}")
+            elif value > self._MOST.get(name, math.inf):
+                raise ValueError(f"{name} must be at most {self._MOST[name]}")
+
+
 @dataclass(frozen=True)
-class GCMCConfig:
+class GCMCConfig(_Section):
     hidden: int = 500
     embedding: int = 75
+    accumulate: Literal["stack", "sum"] = "stack"
+    normalisation: Literal["left", "symmetric"] = "left"
+    ordinal_sharing: bool = True
     num_bases: int = 2
-    node_dropout: float = 0.7
-    dropout: float = 0.7
+    node_dropout: float | None = None
+    dropout: float | None = None
+    feature_hidden: int = 64
+    max_message_weights: int = 32_000_000
     learning_rate: float = 0.01
     weight_average: float = 0.995
-    weight_decay: float = 0.0
-    epochs: int = 1000
+    epochs: int = 2000
     batch_size: int = 1_000_000
+    patience: int = 8
 
 
 @dataclass(frozen=True)
-class IGMCConfig:
+class IGMCConfig(_Section):
     hops: int = 1
-    max_nodes_per_hop: int = 100
+    max_nodes_per_hop: int = 400
     node_statistics: bool = True
-    layers: int = 4
+    layers: int = 2
     hidden: int = 32
     num_bases: int = 4
+    aggregate: Literal["scaled_sum", "sum", "mean"] = "scaled_sum"
     mlp_hidden: int = 128
     mlp_dropout: float = 0.1
     edge_dropout: float = 0.0
     arr: float = 0.0001
     learning_rate: float = 0.003
+    schedule: Literal["one_cycle", "step"] = "one_cycle"
+    decay_every: int = 50
     weight_average: float = 0.99
-    weight_decay: float = 0.0
-    epochs: int = 20
+    epochs: int = 12
     batch_size: int = 64
+    patience: int = 3
+    ensemble: int = 1
+    ensemble_interval: int = 10
 
 
 @dataclass(frozen=True)
-class ListConfig:
+class ListConfig(_Section):
     exact_items: int = 6000
     block_items: int = 2048
     neighbours: int = 512
 
 
 @dataclass(frozen=True)
-class Config:
+class Config(_Section):
     gcmc: GCMCConfig = field(default_factory=GCMCConfig)
     igmc: IGMCConfig = field(default_factory=IGMCConfig)
     lists: ListConfig = field(default_factory=ListConfig)

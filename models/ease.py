@@ -13,6 +13,7 @@ from scipy import sparse
 from tastegraph.models.affinity import Affinity
 from tastegraph.models.arrays import Floats, Ints, top
 from tastegraph.models.config import ListConfig
+from tastegraph.models.graph import Nodes
 from tastegraph.models.ratings import Ratings
 from tastegraph.models.training import Budget
 
@@ -24,9 +25,9 @@ _USERS_AT_ONCE = 4096
 
 
 class EASE:
-    def __init__(self, ratings: Ratings, num_users: int, num_items: int, config: ListConfig) -> None:
+    def __init__(self, ratings: Ratings, nodes: Nodes, config: ListConfig) -> None:
         ones = np.ones(len(ratings), np.float32)
-        self._by_user = sparse.csr_array((ones, (ratings.users, ratings.items)), (num_users, num_items))
+        self._by_user = sparse.csr_array((ones, (ratings.users, ratings.items)), (nodes.num_users, nodes.num_items))
         self._by_item = self._by_user.T.tocsr()
         self._degree = np.diff(self._by_item.indptr)
         self._rated = np.flatnonzero(self._degree)

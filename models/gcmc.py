@@ -1,68 +1,83 @@
 """GC-MC: van den Berg, Kipf and Welling, "Graph Convolutional Matrix Completion", 2017."""
 
+from dataclasses import asdict, replace
+from typing import Any, Self
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tastegraph.models.arrays import Flags, Floats, Ints, kernel, mix, padded
+from tastegraph.models.arrays import Floats, Ints, padded
 from tastegraph.models.config import GCMCConfig
-from tastegraph.models.graph import RatingGraph, Rows, Side, lower_bound
-from tastegraph.models.levels import Levels, level_of
+from tastegraph.models.gcmc_encoder import Encoder, EncoderInput
+from tastegraph.models.graph import RatingGraph, Side
+from tastegraph.models.levels import Levels
+from tastegraph.models.scale import Scale
+from tastegraph.models.side_information import Vocabulary
 from tastegraph.models.sparse import SparseRows
-
-
-class Encoder(nn.Module):
-    """Embeds one side's nodes from their ratings: `dense(relu(stack_r sum_{j in N_r(i)} W_r[j] / c_i))`.
-
-    Inputs are one-hot, so `W_r x_j` is a row of `messages` and the convolution is one sparse product. A node
-    has no weights of its own, which is why a new or changed one needs no retraining.
-    """
-
-    def __init__(self, config: GCMCConfig, levels: Levels, sources: int) -> None:
-        super().__init__()
-        self.config, self._bounds = config, levels.bounds
-        width = max(config.hidden // len(levels), 1)
-        bound = (6 / (sources + config.hidden)) ** 0.5
-        self.messages = nn.Parameter(torch.empty(sources, len(levels), width).uniform_(-bound, bound))
-        self.dense = nn.Linear(len(levels) * width, config.embedding, bias=False)
-        nn.init.xavier_uniform_(self.dense.weight)
-
-    def adjacency(self, side: Side, nodes: Ints, silent: Flags | None = None) -> SparseRows:
-        """The normalised [nodes * levels, sources * levels] matrix, without the `silent` sources."""
-        sources, levels, _ = self.messages.shape
-        silent = np.zeros(sources, np.bool_) if silent is None else silent
-        offsets, columns, weights = _adjacency(side.rows, nodes, self._bounds, silent)
-        return SparseRows(offsets, columns, sources * levels, self.messages.device, weights)
-
-    def forward(self, adjacency: SparseRows) -> Tensor:
-        hidden = (adjacency @ self.messages.flatten(0, 1)).view(-1, self.dense.in_features).relu()
-        if self.training and self.config.dropout:
-            hidden = hidden * _dropout_mask(hidden, self.config.dropout)
-        embeddings: Tensor = self.dense(hidden)
-        return embeddings
 
 
 class GCMC(nn.Module):
     """Two encoders and a bilinear decoder: a softmax over levels of `u^T Q_r v`, `Q_r = sum_b comp_rb P_b`."""
 
-    def __init__(self, config: GCMCConfig, levels: Levels, num_users: int, num_items: int) -> None:
+    def __init__(
+        self, config: GCMCConfig, levels: Levels, sizes: tuple[int, int], vocabularies: tuple[Vocabulary, Vocabulary]
+    ) -> None:
+        """`sizes` and `vocabularies` are the users', then the items'."""
         super().__init__()
-        self.config, self.levels = config, levels
-        self.num_users, self.num_items = num_users, num_items
-        self.user_encoder = Encoder(config, levels, num_items)
-        self.item_encoder = Encoder(config, levels, num_users)
+        self.config, self.levels, self.sizes = config, levels, sizes
+        self.user_encoder = Encoder(config, levels, sizes[1], vocabularies[0])
+        self.item_encoder = Encoder(config, levels, sizes[0], vocabularies[1])
         self.bases = nn.Parameter(torch.empty(config.num_bases, config.embedding, config.embedding))
         self.comp = nn.Parameter(torch.empty(len(levels), config.num_bases))
         for basis in self.bases.data:
             nn.init.orthogonal_(basis, gain=1.1)
         nn.init.xavier_uniform_(self.comp)
 
-    def forward(self, user_adjacency: SparseRows, item_adjacency: SparseRows, pairs: SparseRows) -> Tensor:
+    @classmethod
+    def for_graph(cls, config: GCMCConfig, levels: Levels, graph: RatingGraph) -> Self:
+        """A new network, narrowed if its weights would not fit the limit, and with less dropout on dense data."""
+        sizes = graph.users.size, graph.items.size
+        copies = sum(sizes) * (len(levels) if config.accumulate == "sum" else 1)
+        hidden = min(config.hidden, max(config.max_message_weights // copies, 4 * len(levels)))
+        config = replace(config, hidden=hidden, embedding=min(config.embedding, hidden))
+        usual = float(np.clip(0.7 - 0.2 * np.log(graph.count / sum(sizes) / 30), 0.3, 0.7))
+        config = replace(config, **{name: usual for name in ("node_dropout", "dropout") if vars(config)[name] is None})  # type: ignore[arg-type]
+        users, items = (
+            Vocabulary.fit(side.information) if config.feature_hidden else Vocabulary()
+            for side in (graph.users, graph.items)
+        )
+        network = cls(config, levels, sizes, (users, items))
+        network.learn_degrees(graph)
+        return network
+
+    @classmethod
+    def from_description(cls, described: dict[str, Any]) -> Self:
+        users, items = (Vocabulary(**vocabulary) for vocabulary in described["vocabularies"])
+        num_users, num_items = described["sizes"]
+        return cls(
+            GCMCConfig(**described["config"]), Levels(**described["levels"]), (num_users, num_items), (users, items)
+        )
+
+    def description(self) -> dict[str, Any]:
+        vocabularies = [asdict(encoder.vocabulary) for encoder in (self.user_encoder, self.item_encoder)]
+        return {
+            "config": asdict(self.config),
+            "levels": asdict(self.levels),
+            "sizes": self.sizes,
+            "vocabularies": vocabularies,
+        }
+
+    def learn_degrees(self, graph: RatingGraph) -> None:
+        self.user_encoder.source_degree.copy_(torch.from_numpy(graph.items.degree))
+        self.item_encoder.source_degree.copy_(torch.from_numpy(graph.users.degree))
+
+    def forward(self, user_input: EncoderInput, item_input: EncoderInput, pairs: SparseRows) -> Tensor:
         """Logits, [levels, pairs], for the entries of a [users, items] pattern over the encoded nodes."""
-        users, items = self.user_encoder(user_adjacency), self.item_encoder(item_adjacency)
+        users, items = self.user_encoder(user_input), self.item_encoder(item_input)
         return self.comp @ torch.stack([pairs.sampled(users @ basis, items) for basis in self.bases])
 
-    def scorer(self, graph: RatingGraph) -> "GCMCScorer":
+    def scorer(self, graph: RatingGraph, scale: Scale) -> "GCMCScorer":
         return GCMCScorer(self, graph)
 
 
@@ -75,6 +90,7 @@ class GCMCScorer:
         self._ratings = network.levels.ratings
 
     def predict(self, users: Ints, items: Ints) -> Floats:
+        """NaN where all of a node's neighbours came after training."""
         left, right = self._users.of(users), self._items.of(items)
         left = left.reshape(len(users), self._comp.shape[1], right.shape[1])
         logits = self._comp @ np.einsum("pbd,pd->bp", left, right)
@@ -84,10 +100,11 @@ class GCMCScorer:
 
 
 class _Embeddings:
-    """One side's embeddings times `projection`, encoded on first use and again after a node's ratings change."""
+    """One side's embeddings times `projection`, encoded on first use and again after a node changes."""
 
     def __init__(self, encoder: Encoder, side: Side, projection: Tensor) -> None:
         self._encoder, self._side, self._projection = encoder, side, projection
+        self._messages = encoder.level_messages().detach()
         self._table = np.zeros((side.size, projection.shape[1]), np.float32)
         self._current_below = np.zeros(side.size, np.int64)
 
@@ -96,54 +113,13 @@ class _Embeddings:
         self._current_below = padded(self._current_below, self._side.size)
         stale = self._side.writes[nodes] >= self._current_below[nodes]
         if stale.any():
-            redo = np.unique(nodes[stale])
-            with torch.inference_mode():
-                embeddings = self._encoder(self._encoder.adjacency(self._side, redo)) @ self._projection
-            self._table[redo] = embeddings.cpu().numpy()
-            self._current_below[redo] = self._side.writes[redo] + 1
+            self._encode(np.unique(nodes[stale]))
         return self._table[nodes]
 
-
-def _dropout_mask(like: Tensor, rate: float) -> Tensor:
-    """A scaled dropout mask. Hashing is far faster on a CPU than torch's generator."""
-    mask = _hashed_mask(like.numel(), rate, int(torch.randint(2**31, ())))
-    return torch.from_numpy(mask).to(like.device).view_as(like)
-
-
-@kernel
-def _hashed_mask(size: int, rate: float, seed: int) -> Floats:
-    mask = np.empty(size, np.float32)
-    bar, kept = int(rate * 2**31), np.float32(1 / (1 - rate))
-    for index in range(size):
-        mask[index] = kept * (mix(seed, index) >= bar)
-    return mask
-
-
-@kernel
-def _adjacency(rows: Rows, nodes: Ints, bounds: Floats, silent: Flags) -> tuple[Ints, Ints, Floats]:
-    """Neighbours past the end of `silent` came after training. They have no weights, and are left out too."""
-    levels, most, longest = len(bounds) + 1, 0, 0
-    for node in nodes:
-        most += rows.degree[node]
-        longest = max(longest, rows.degree[node])
-    offsets = np.zeros(len(nodes) * levels + 1, np.int32)
-    columns, weights = np.empty(most, np.int32), np.empty(most, np.float32)
-    heard, heard_levels = np.empty(longest + 1, np.uint64), np.empty(longest, np.uint64)
-    for index, node in enumerate(nodes):
-        start, count = rows.start[node], 0
-        for at in range(start, lower_bound(rows.neighbours, start, start + rows.degree[node], len(silent))):
-            heard[np.uint64(count)] = at
-            count += not silent[np.uint32(rows.neighbours[np.uint64(at)])]
-        ends = offsets[index * levels + 1 : (index + 1) * levels + 1]
-        for edge in range(count):
-            heard_levels[edge] = level_of(bounds, rows.values[heard[edge]])
-            ends[heard_levels[edge]] += 1
-        filled = offsets[index * levels]
-        for level in range(levels):
-            ends[level], filled = filled, filled + ends[level]
-        for edge in range(count):
-            slot = np.uint32(ends[heard_levels[edge]])
-            ends[heard_levels[edge]] += 1
-            columns[slot] = rows.neighbours[heard[edge]] * levels + np.int64(heard_levels[edge])
-            weights[slot] = 1 / count
-    return offsets, columns[: offsets[-1]], weights[: offsets[-1]]
+    @torch.inference_mode()
+    def _encode(self, nodes: Ints) -> None:
+        encoder = self._encoder
+        given = encoder.input(self._side, nodes, encoder.features(self._side, nodes))
+        self._table[nodes] = (encoder(given, self._messages) @ self._projection).cpu().numpy()
+        self._table[nodes[~encoder.hears(given)]] = np.nan
+        self._current_below[nodes] = self._side.writes[nodes] + 1

@@ -1,13 +1,12 @@
 """Training GC-MC by cross entropy on observed ratings."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Self
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from tastegraph.models.arrays import Ints
@@ -15,60 +14,71 @@ from tastegraph.models.gcmc import GCMC
 from tastegraph.models.graph import RatingGraph
 from tastegraph.models.ratings import Ratings
 from tastegraph.models.sparse import SparseRows
-from tastegraph.models.training import Loss, Schedule
+from tastegraph.models.training import Schedule, Steps
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Ratings to score, as a pattern over the users and items that they involve."""
+    """Ratings to score, as a pattern over the users and items that they involve. Only those are encoded."""
 
     users: Ints
     items: Ints
+    user_features: sparse.csr_array | None
+    item_features: sparse.csr_array | None
     pairs: SparseRows
     levels: Tensor
 
-    @classmethod
-    def of(cls, network: GCMC, ratings: Ratings) -> Self:
-        """`ratings` must be sorted by user, then item."""
+
+class Objective:
+    def __init__(self, network: GCMC, graph: RatingGraph, rng: np.random.Generator) -> None:
+        self._network, self._graph, self._rng = network, graph, rng
+        self._user_features = network.user_encoder.features(graph.users, np.arange(graph.users.size))
+        self._item_features = network.item_encoder.features(graph.items, np.arange(graph.items.size))
+
+    def steps(self, ratings: Ratings) -> Steps:
+        """Endless steps: each scores every rating or, above `batch_size`, one shuffled part of them."""
+        ratings = ratings.sorted()
+        parts = math.ceil(len(ratings) / self._network.config.batch_size)
+        whole = self.batch(ratings) if parts == 1 else None
+        while whole:
+            yield [partial(self.loss, whole)]
+        while True:
+            for rows in np.array_split(self._rng.permutation(len(ratings)), parts):
+                yield [partial(self.loss, self.batch(ratings[np.sort(rows)]))]
+
+    def batch(self, ratings: Ratings) -> Batch:
+        """`ratings` must be sorted."""
         per_user, per_item = np.bincount(ratings.users), np.bincount(ratings.items)
         users, items = np.flatnonzero(per_user), np.flatnonzero(per_item)
         offsets = np.append(0, per_user[users].cumsum()).astype(np.int32)
         columns = (np.cumsum(per_item > 0, dtype=np.int32) - 1)[ratings.items]
-        device = network.comp.device
-        levels = torch.from_numpy(network.levels.of(ratings.values)).to(device)
-        return cls(users, items, SparseRows(offsets, columns, len(items), device), levels)
+        device = self._network.comp.device
+        return Batch(
+            users,
+            items,
+            None if self._user_features is None else self._user_features[users],
+            None if self._item_features is None else self._item_features[items],
+            SparseRows(offsets, columns, len(items), device),
+            torch.from_numpy(self._network.levels.of(ratings.values)).to(device),
+        )
 
-
-def loss(network: GCMC, graph: RatingGraph, batch: Batch, rng: np.random.Generator) -> Tensor:
-    rate = network.config.node_dropout
-    logits: Tensor = network(
-        network.user_encoder.adjacency(graph.users, batch.users, rng.random(network.num_items) < rate),
-        network.item_encoder.adjacency(graph.items, batch.items, rng.random(network.num_users) < rate),
-        batch.pairs,
-    )
-    return -logits.log_softmax(0).gather(0, batch.levels[None]).mean()
-
-
-def steps(network: GCMC, graph: RatingGraph, ratings: Ratings, rng: np.random.Generator) -> Iterator[list[Loss]]:
-    """Endless steps: each scores every rating or, above `batch_size`, one shuffled part of them."""
-    ratings = ratings[np.lexsort((ratings.items, ratings.users))]
-    parts = math.ceil(len(ratings) / network.config.batch_size)
-    whole = Batch.of(network, ratings) if parts == 1 else None
-    while whole:
-        yield [partial(loss, network, graph, whole, rng)]
-    while True:
-        for rows in np.array_split(rng.permutation(len(ratings)), parts):
-            yield [partial(loss, network, graph, Batch.of(network, ratings[np.sort(rows)]), rng)]
+    def loss(self, batch: Batch) -> Tensor:
+        network, graph, rate = self._network, self._graph, self._network.config.node_dropout or 0.0
+        silent_users, silent_items = (self._rng.random(size) < rate for size in network.sizes)
+        logits: Tensor = network(
+            network.user_encoder.input(graph.users, batch.users, batch.user_features, silent_items),
+            network.item_encoder.input(graph.items, batch.items, batch.item_features, silent_users),
+            batch.pairs,
+        )
+        return -logits.log_softmax(0).gather(0, batch.levels[None]).mean()
 
 
 def schedule(network: GCMC, count: int) -> Schedule:
     config = network.config
     return Schedule(
         steps=config.epochs * math.ceil(count / config.batch_size),
-        learning_rate=config.learning_rate,
-        one_cycle=False,
+        rate=lambda done: config.learning_rate,
         average=config.weight_average,
-        weight_decay=config.weight_decay,
-        checks=50,
-        patience=8,
+        checks=max(config.epochs // 20, 10),
+        patience=config.patience,
     )

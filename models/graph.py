@@ -5,6 +5,8 @@ a full run moves to the end of the pool with room to grow. A write therefore cos
 nodes at most, kernels read plain slices, and the same ratings give the same rows in any order of arrival.
 """
 
+import math
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +14,16 @@ from scipy import sparse
 
 from tastegraph.models.arrays import Floats, Ints, kernel, padded
 from tastegraph.models.ratings import Ratings
+from tastegraph.models.scale import Scale
+from tastegraph.models.side_information import Features, SideInformation
+
+
+@dataclass(frozen=True)
+class Nodes:
+    num_users: int
+    num_items: int
+    users: SideInformation = field(default_factory=SideInformation)
+    items: SideInformation = field(default_factory=SideInformation)
 
 
 class Rows(NamedTuple):
@@ -27,8 +39,9 @@ class Rows(NamedTuple):
 class Side:
     """The users with the items that each rated, or the items with their raters."""
 
-    def __init__(self, matrix: sparse.csr_array) -> None:
+    def __init__(self, matrix: sparse.csr_array, information: SideInformation) -> None:
         matrix.sort_indices()
+        self.information = information
         self.size: int = matrix.shape[0]
         self.rows = Rows(
             start=matrix.indptr[:-1].astype(np.int64),
@@ -40,7 +53,7 @@ class Side:
         self._capacity = self.rows.degree.copy()
         self._used: int = matrix.nnz
         self.writes: Ints = np.zeros(self.size, np.int64)
-        """How often each node's ratings have changed, so that what was derived from them can be redone."""
+        """How often each node has changed, so that what was derived from it can be redone."""
 
     @property
     def degree(self) -> Ints:
@@ -56,12 +69,21 @@ class Side:
         run = slice(start, start + self.rows.degree[node])
         return self.rows.neighbours[run], self.rows.values[run]
 
+    def knows(self, node: int) -> bool:
+        """Whether a node has ratings or side information. A negative index has neither."""
+        return node >= 0 and (bool(self.rows.degree[node]) or self.information.describes(node))
+
     def grow(self, size: int) -> None:
         self.size = max(self.size, size)
         start, degree, total, neighbours, values = self.rows
         self.rows = Rows(padded(start, size), padded(degree, size), padded(total, size), neighbours, values)
         self._capacity = padded(self._capacity, size)
         self.writes = padded(self.writes, size)
+
+    def describe(self, node: int, features: Features) -> None:
+        if features or node in self.information.features:
+            self.information.features[node] = features
+        self.writes[node] += 1
 
     def put(self, node: int, neighbour: int, value: float) -> float | None:
         """Set one edge, and return the value that it replaced."""
@@ -99,22 +121,21 @@ class Side:
 class RatingGraph:
     """Ratings by user and by item. Reads may run in parallel, but not beside a write."""
 
-    def __init__(self, ratings: Ratings, num_users: int, num_items: int) -> None:
-        matrix = sparse.coo_array((ratings.values, (ratings.users, ratings.items)), (num_users, num_items))
-        self.users = Side(matrix.tocsr())
-        self.items = Side(matrix.T.tocsr())
+    def __init__(self, ratings: Ratings, nodes: Nodes) -> None:
+        matrix = sparse.coo_array((ratings.values, (ratings.users, ratings.items)), (nodes.num_users, nodes.num_items))
+        self.users = Side(matrix.tocsr(), nodes.users)
+        self.items = Side(matrix.T.tocsr(), nodes.items)
         self.count = len(ratings)
         self.writes = 0
         self._sum = float(ratings.values.sum(dtype=np.float64))
         self._squares = float(np.square(ratings.values, dtype=np.float64).sum())
 
-    @property
-    def mean(self) -> float:
-        return self._sum / max(self.count, 1)
-
-    @property
-    def deviation(self) -> float:
-        return float(max(self._squares / max(self.count, 1) - self.mean**2, 0.0) ** 0.5)
+    def moments(self, scale: Scale) -> tuple[float, float]:
+        """The ratings' mean and deviation. Two imagined ratings keep them sensible when there are few."""
+        imagined = [scale.low + share * (scale.high - scale.low) for share in (0.3, 0.8)]
+        mean = (self._sum + sum(imagined)) / (self.count + 2)
+        square = (self._squares + sum(rating**2 for rating in imagined)) / (self.count + 2)
+        return mean, max(math.sqrt(max(square - mean**2, 0)), (scale.high - scale.low) / 1000)
 
     def grow(self, num_users: int, num_items: int) -> None:
         self.users.grow(num_users)

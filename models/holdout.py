@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from tastegraph.models.arrays import Ints, kernel, mix
-from tastegraph.models.graph import RatingGraph
+from tastegraph.models.graph import Nodes, RatingGraph
 from tastegraph.models.ratings import Ratings
 
 _SHARE = 0.1
@@ -17,11 +17,12 @@ _MOST = 20_000
 class Holdout:
     fitted: Ratings
     held: Ratings
+    nodes: Nodes
     graph: RatingGraph
     """Of the fitted ratings alone."""
 
     @classmethod
-    def of(cls, ratings: Ratings, num_users: int, num_items: int) -> Self:
+    def of(cls, ratings: Ratings, nodes: Nodes) -> Self:
         """Split by a hash of the pair, so that a pair stays on its side from one training to the next."""
         hashes = _hashes(ratings.users, ratings.items)
         held = hashes < min(_SHARE, _MOST / len(ratings)) * 2**31
@@ -29,7 +30,7 @@ class Holdout:
         fitted = ratings[~held]
         # In hash order, the first rows of the held ratings are a fair sample of them.
         order = np.flatnonzero(held)[np.argsort(hashes[held])]
-        return cls(fitted, ratings[order], RatingGraph(fitted, num_users, num_items))
+        return cls(fitted, ratings[order], nodes, RatingGraph(fitted, nodes))
 
 
 @kernel

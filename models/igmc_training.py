@@ -1,46 +1,62 @@
 """Training IGMC on the enclosing subgraphs of observed ratings."""
 
 import math
-from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from tastegraph.models.config import IGMCConfig
 from tastegraph.models.graph import RatingGraph
-from tastegraph.models.igmc import IGMC
+from tastegraph.models.igmc import SubgraphNetwork
+from tastegraph.models.levels import Levels
 from tastegraph.models.ratings import Ratings
-from tastegraph.models.training import Loss, Schedule
+from tastegraph.models.training import Schedule, Steps, one_cycle
+
+_SMALLEST_SHARD = 16
 
 
-def loss(network: IGMC, graph: RatingGraph, ratings: Ratings, seed: int, share: float = 1.0) -> Tensor:
-    """The squared error in standard units plus ARR, times the `share` of its step that this batch is."""
-    levels = network.levels
-    wanted = torch.from_numpy((ratings.values - levels.mean) / levels.deviation).to(network.device)
-    error = (network(network.extract(graph, ratings.users, ratings.items, seed)) - wanted).square().mean()
-    return share * (error + network.config.arr * network.adjacent_rating_penalty())  # type: ignore[no-any-return]
+@dataclass(frozen=True)
+class Objective:
+    network: SubgraphNetwork
+    graph: RatingGraph
+    levels: Levels
+    rng: np.random.Generator
+
+    def steps(self, ratings: Ratings) -> Steps:
+        """Endless shuffled batches. On a CPU each is split over threads: one operation is too small to share."""
+        size = self.network.config.batch_size
+        threads = 1 if next(self.network.parameters()).is_cuda else torch.get_num_threads()
+        while True:
+            for batch in np.array_split(self.rng.permutation(len(ratings)), math.ceil(len(ratings) / size)):
+                seed = int(self.rng.integers(1, 2**31))
+                shards = np.array_split(batch, min(threads, len(batch) // _SMALLEST_SHARD or 1))
+                yield [partial(self.loss, ratings[rows], seed, len(rows) / len(batch)) for rows in shards]
+
+    def loss(self, ratings: Ratings, seed: int, share: float = 1.0) -> Tensor:
+        """The squared error in standard units plus ARR, times the `share` of its step that this batch is."""
+        network, levels = self.network, self.levels
+        guesses: Tensor = network(network.subgraphs(self.graph, levels, ratings.users, ratings.items, seed))
+        wanted = torch.from_numpy((ratings.values - levels.mean) / levels.deviation).to(guesses.device)
+        return share * ((guesses - wanted).square().mean() + network.config.arr * network.adjacent_rating_penalty())
 
 
-def steps(network: IGMC, graph: RatingGraph, ratings: Ratings, rng: np.random.Generator) -> Iterator[list[Loss]]:
-    """Endless shuffled batches. On a CPU each is split, because one operation is too small to share out."""
-    size = network.config.batch_size
-    threads = min(torch.get_num_threads(), size // 16 or 1) if network.device.type == "cpu" else 1
-    while True:
-        for batch in np.array_split(rng.permutation(len(ratings)), math.ceil(len(ratings) / size)):
-            seed = int(rng.integers(1, 2**31))
-            shards = np.array_split(batch, min(threads, len(batch)))
-            yield [partial(loss, network, graph, ratings[rows], seed, len(rows) / len(batch)) for rows in shards]
+def schedule(config: IGMCConfig, count: int) -> Schedule:
+    def rate(done: float) -> float:
+        if config.schedule == "one_cycle":
+            return config.learning_rate * one_cycle(done)
+        return config.learning_rate * 0.1 ** int(done * config.epochs / config.decay_every)
 
-
-def schedule(network: IGMC, count: int) -> Schedule:
-    config = network.config
+    earlier = (config.epochs - number * config.ensemble_interval for number in range(1, config.ensemble))
     return Schedule(
         steps=config.epochs * math.ceil(count / config.batch_size),
-        learning_rate=config.learning_rate,
-        one_cycle=True,
+        rate=rate,
         average=config.weight_average,
-        weight_decay=config.weight_decay,
         checks=10,
-        patience=3,
+        patience=config.patience,
+        # Errors are noisy while the rate is high.
+        patient_until=0.5,
+        snapshots=[epoch / config.epochs for epoch in earlier if epoch > 0],
     )

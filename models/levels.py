@@ -18,7 +18,7 @@ class Levels:
     once `mean` and `deviation` are theirs.
     """
 
-    centres: tuple[float, ...]
+    centres: list[float]
     mean: float
     deviation: float
 
@@ -31,11 +31,11 @@ class Levels:
         deviation = float(np.average((values - mean) ** 2, weights=counts) ** 0.5) or 1.0
         if len(values) > MAX_LEVELS:
             centres = np.linspace(values[0], values[-1], MAX_LEVELS - 1)
-            for _ in range(20):
-                level = np.searchsorted((centres[1:] + centres[:-1]) / 2, values)
-                members = np.bincount(level, counts)
-                centres = np.bincount(level, counts * values)[members > 0] / members[members > 0]
-        return cls(tuple(((centres - mean) / deviation).tolist()), mean, deviation)
+            members_below, sums_below = np.append(0, counts.cumsum()), np.append(0, (counts * values).cumsum())
+            for _ in range(200):
+                cuts = np.unique([0, *np.searchsorted(values, (centres[1:] + centres[:-1]) / 2), len(values)])
+                centres = np.diff(sums_below[cuts]) / np.diff(members_below[cuts])
+        return cls(((centres - mean) / deviation).tolist(), mean, deviation)
 
     def __len__(self) -> int:
         return len(self.centres)

@@ -38,7 +38,7 @@ def tune_lists(
     if len(relevant) < _FEWEST_USERS or budget.left < 0:
         return penalty, model.ranking
 
-    ease = EASE(holdout.fitted, graph.users.size, graph.items.size, config)
+    ease = EASE(holdout.fitted, holdout.nodes, config)
     started = time.monotonic()
     model = replace(model, affinity=ease.fit(penalty, Budget(budget.deadline)))
     best, model = _best_caution(model, holdout, scale, relevant)
@@ -63,7 +63,9 @@ def tune_lists(
 
 def _best_caution(model: Model, holdout: Holdout, scale: Scale, relevant: dict[int, set[int]]) -> tuple[float, Model]:
     rivals = [
-        Recommender(replace(model, ranking=replace(model.ranking, caution=caution)), holdout.graph, scale)
+        Recommender(
+            replace(model, ranking=replace(model.ranking, caution=caution)), holdout.graph, scale, starter=False
+        )
         for caution in _CAUTIONS
     ]
     first, gains = rivals[0], np.zeros(len(rivals))

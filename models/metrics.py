@@ -16,3 +16,11 @@ def ndcg(listed: Sequence[object], relevant: Collection[object], k: int = 10) ->
     discounts = 1 / np.log2(np.arange(2, k + 2))
     gain = sum(discounts[rank] for rank, item in enumerate(listed[:k]) if item in relevant)
     return float(gain / discounts[: len(relevant)].sum())
+
+
+def mae(predicted: Floats, actual: Floats) -> float:
+    return float(np.mean(np.abs(predicted - actual), dtype=np.float64))
+
+
+def recall(listed: Sequence[object], relevant: Collection[object], k: int = 10) -> float:
+    return sum(item in relevant for item in listed[:k]) / len(relevant)

@@ -9,11 +9,15 @@ from tastegraph.models.config import MemberName
 from tastegraph.models.gcmc import GCMC
 from tastegraph.models.igmc import IGMC
 
+Member = GCMC | IGMC
+MEMBER_TYPES: dict[MemberName, type[Member]] = {"gcmc": GCMC, "igmc": IGMC}
+
 
 class Scorer(Protocol):
     """A trained member, bound to a live graph."""
 
-    def predict(self, users: Ints, items: Ints) -> Floats: ...
+    def predict(self, users: Ints, items: Ints) -> Floats:
+        """NaN for a pair that this member knows nothing about."""
 
 
 @dataclass(frozen=True)
@@ -30,8 +34,13 @@ class Ranking:
 class Model:
     """With no arguments, the model of an installation that has not trained."""
 
-    members: dict[MemberName, GCMC | IGMC] = field(default_factory=dict)
+    members: dict[MemberName, Member] = field(default_factory=dict)
     blend: dict[MemberName, float] = field(default_factory=dict)
     """The members' weights in `auto`, which sum to 1."""
     affinity: Affinity = field(default_factory=Affinity)
     ranking: Ranking = field(default_factory=Ranking)
+
+    def inductive_part(self) -> "Model | None":
+        """What is left for other data: IGMC, which holds nothing about any one user or item."""
+        igmc = self.members.get("igmc")
+        return Model({"igmc": igmc.for_other_data()}, {"igmc": 1.0}) if isinstance(igmc, IGMC) else None

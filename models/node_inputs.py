@@ -16,7 +16,8 @@ BIAS, LOG_DEGREE, RESIDUAL, AGREEMENT, VOTE, OVERLAP = range(-STATISTICS, 0)
 BIAS is the node's shrunk mean rating and LOG_DEGREE its number of ratings, both over the whole graph. RESIDUAL
 is its rating to or from the opposite target, less both biases. AGREEMENT is the shrunk correlation of its
 residuals with those of the target on its own side, over the OVERLAP of their neighbours. VOTE is RESIDUAL times
-AGREEMENT; a target holds the weighted mean of its side's votes, which is what nearest neighbours would predict.
+AGREEMENT. A target holds summaries instead: the mean and log variance of its own residuals, and the weighted
+mean and total weight of its side's votes, which is what nearest neighbours would predict.
 """
 
 _BIAS_SHRINKAGE = 3.0
@@ -50,6 +51,15 @@ def compare(
             node = item if user == 0 else user
             toward[node], linked[node] = residuals[edge], 1
 
+    # Centred on each target's mean residual, which is what its plain mean rating gets wrong as a bias.
+    offsets = np.zeros(2)
+    for side, (low, high) in enumerate(((first_item, len(x)), (0, first_item))):
+        count = 0.0
+        for node in range(low, high):
+            offsets[side], count = offsets[side] + toward[node], count + linked[node]
+        for node in range(low, high):
+            toward[node] -= linked[node] * offsets[side] / (count + _BIAS_SHRINKAGE)
+
     sums = np.zeros((len(x), 4), np.float32)
     for edge in range(len(ratings)):
         own = residuals[edge]
@@ -68,3 +78,5 @@ def compare(
             votes += agreement * toward[node]
             weight += abs(agreement) * linked[node]
         x[target, VOTE], x[target, OVERLAP] = 4 * votes / weight, np.log(weight) / 2
+        x[target, RESIDUAL] = 4 * offsets[int(target > 0)] / (sums[target, 3] + _BIAS_SHRINKAGE)
+        x[target, AGREEMENT] = np.log((sums[target, 1] + _BIAS_SHRINKAGE) / (sums[target, 3] + _BIAS_SHRINKAGE))

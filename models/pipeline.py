@@ -1,7 +1,7 @@
 """From ratings to a whole model, within a time budget."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -11,31 +11,31 @@ from tastegraph.models.arrays import Floats
 from tastegraph.models.config import Config, MemberName, ModelName
 from tastegraph.models.ease import EASE
 from tastegraph.models.gcmc import GCMC
-from tastegraph.models.graph import RatingGraph
+from tastegraph.models.graph import Nodes, RatingGraph
 from tastegraph.models.holdout import Holdout
-from tastegraph.models.igmc import IGMC
+from tastegraph.models.igmc import IGMC, SubgraphNetwork
 from tastegraph.models.levels import Levels
 from tastegraph.models.list_tuning import tune_lists
 from tastegraph.models.metrics import rmse
-from tastegraph.models.model import Model
+from tastegraph.models.model import Member, Model
 from tastegraph.models.ratings import Ratings
 from tastegraph.models.recommender import Recommender
 from tastegraph.models.scale import Scale
 from tastegraph.models.training import Budget, Optimiser
 
-_SHARES = {"gcmc": 0.3, "lists": 0.12, "igmc": 0.55, "blend": 0.03}
+_SHARES = {"gcmc": 0.45, "lists": 0.12, "igmc": 0.4, "blend": 0.03}
 """Each stage's share of the budget. IGMC comes late because it can use whatever the others leave."""
 _REFIT_SHARE = 0.2
 _VALIDATION_SHARE = 0.1
-_IGMC_PAIRS_A_SECOND = 4000
+_FEWEST_TO_VALIDATE = 300
+_IGMC_PAIRS_A_SECOND = 6000
 """A cautious guess, used only to keep validation a small part of a short budget."""
 
 
 @dataclass(frozen=True)
 class Data:
     ratings: Ratings
-    num_users: int
-    num_items: int
+    nodes: Nodes
     scale: Scale
 
 
@@ -69,15 +69,13 @@ def train(
 
     gcmc = None
     if which != "igmc":
-        stage = stages.start("gcmc")
-        members["gcmc"] = run.fit_gcmc(stage.part(0, 1 - _REFIT_SHARE))
-        gcmc = run.refit_gcmc(stage.part(1 - _REFIT_SHARE, 1))
+        members["gcmc"], gcmc = run.fit_gcmc(stages.start("gcmc"))
 
     stage = stages.start("lists")
     # A kept GC-MC has been fitted to the held-out ratings, so only a new one may weigh them.
     weigher = Model({"gcmc": members["gcmc"]} if gcmc else {})
     penalty, ranking = tune_lists(weigher, run.holdout, data.scale, run.config.lists, stage.part(0, 0.6))
-    ease = EASE(data.ratings, data.num_users, data.num_items, run.config.lists)
+    ease = EASE(data.ratings, data.nodes, run.config.lists)
     affinity = ease.fit(penalty, stage.part(0.6, 1))
 
     if which != "gcmc":
@@ -109,31 +107,36 @@ class _Stages:
 class _Run:
     def __init__(self, data: Data, config: Config, device: torch.device, rng: np.random.Generator) -> None:
         self.data, self.config, self.device, self.rng = data, config, device, rng
-        self.holdout = Holdout.of(data.ratings, data.num_users, data.num_items)
+        self.holdout = Holdout.of(data.ratings, data.nodes)
         self.levels = Levels.fit(data.ratings.values)
 
-    def fit_gcmc(self, budget: Budget) -> GCMC:
-        data, fitted = self.data, self.holdout.fitted
-        network = GCMC(self.config.gcmc, self.levels, data.num_users, data.num_items).to(self.device)
-        self._gcmc = Optimiser(network, gcmc_training.schedule(network, len(fitted)))
-        steps = gcmc_training.steps(network, self.holdout.graph, fitted, self.rng)
-        return self._gcmc.run(steps, self._validator("gcmc", self.holdout.held), budget)
+    def fit_gcmc(self, budget: Budget) -> tuple[GCMC, GCMC]:
+        """One that has not seen the held-out ratings, and one that went on to fit them too: it learns each node."""
+        data, holdout = self.data, self.holdout
+        network = GCMC.for_graph(self.config.gcmc, self.levels, holdout.graph).to(self.device)
+        optimiser = Optimiser(network, gcmc_training.schedule(network, len(holdout.fitted)))
+        steps = gcmc_training.Objective(network, holdout.graph, self.rng).steps(holdout.fitted)
+        validate = partial(self._error, "gcmc", holdout.held) if len(holdout.held) else None
+        tuned = optimiser.run(steps, validate, budget.part(0, 1 - _REFIT_SHARE))
 
-    def refit_gcmc(self, budget: Budget) -> GCMC:
-        """Carry on from the best weights with the held-out ratings too, since GC-MC learns each node."""
-        data = self.data
-        graph = RatingGraph(data.ratings, data.num_users, data.num_items)
-        steps = gcmc_training.steps(self._gcmc.network, graph, data.ratings, self.rng)
-        return self._gcmc.resume(steps, _REFIT_SHARE, budget)
+        graph = RatingGraph(data.ratings, data.nodes)
+        network.learn_degrees(graph)
+        steps = gcmc_training.Objective(network, graph, self.rng).steps(data.ratings)
+        return tuned, optimiser.resume(steps, _REFIT_SHARE, budget.part(1 - _REFIT_SHARE, 1))
 
     def fit_igmc(self, budget: Budget) -> IGMC:
-        fitted = self.holdout.fitted
-        network = IGMC(self.config.igmc, self.levels).to(self.device)
-        schedule = igmc_training.schedule(network, len(fitted))
-        affordable = int(budget.left * _VALIDATION_SHARE * _IGMC_PAIRS_A_SECOND / schedule.checks)
-        validate = self._validator("igmc", self.holdout.held[:affordable]) if affordable > 1000 else None
-        steps = igmc_training.steps(network, self.holdout.graph, fitted, self.rng)
-        return Optimiser(network, schedule).run(steps, validate, budget)
+        holdout, config = self.holdout, self.config.igmc
+        network = SubgraphNetwork(config, len(self.levels)).to(self.device)
+        schedule = igmc_training.schedule(config, len(holdout.fitted))
+        held = holdout.held[: int(max(budget.left, 0) * _VALIDATION_SHARE * _IGMC_PAIRS_A_SECOND / schedule.checks)]
+
+        def validate(network: SubgraphNetwork) -> float:
+            return self._error("igmc", held, IGMC([network], self.levels))
+
+        optimiser = Optimiser(network, schedule)
+        steps = igmc_training.Objective(network, holdout.graph, self.levels, self.rng).steps(holdout.fitted)
+        last = optimiser.run(steps, validate if len(held) >= _FEWEST_TO_VALIDATE else None, budget)
+        return IGMC([*optimiser.snapshots, last], self.levels).eval()
 
     def fit_blend(self, model: Model, budget: Budget) -> tuple[dict[MemberName, float], dict[str, float]]:
         held = self.holdout.held[: max(int(budget.left * _IGMC_PAIRS_A_SECOND), 500)]
@@ -151,9 +154,6 @@ class _Run:
             guesses["auto"] = weight * guesses["gcmc"] + (1 - weight) * guesses["igmc"]
         return blend, {name: rmse(guess, held.values) for name, guess in guesses.items()}
 
-    def _validator(self, name: MemberName, held: Ratings) -> Callable[[GCMC | IGMC], float] | None:
-        def error(network: GCMC | IGMC) -> float:
-            recommender = Recommender(Model({name: network}), self.holdout.graph, self.data.scale)
-            return rmse(recommender.predict(held.users, held.items, name).ratings, held.values)
-
-        return error if len(held) else None
+    def _error(self, name: MemberName, held: Ratings, member: Member) -> float:
+        recommender = Recommender(Model({name: member}), self.holdout.graph, self.data.scale)
+        return rmse(recommender.predict(held.users, held.items, name).ratings, held.values)

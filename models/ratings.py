@@ -25,6 +25,10 @@ class Ratings:
             np.ascontiguousarray(values, np.float32),
         )
 
+    def sorted(self) -> Self:
+        """By user, then item."""
+        return self[np.argsort(self.users << 32 | self.items, kind="stable")]
+
     def __len__(self) -> int:
         return len(self.values)
 

@@ -11,8 +11,9 @@ from tastegraph.models.config import ModelName
 from tastegraph.models.graph import RatingGraph, Side
 from tastegraph.models.model import Model, Scorer
 from tastegraph.models.scale import Scale
+from tastegraph.models.starter import load_starter
 
-Source = Literal["auto", "gcmc", "igmc", "fallback"]
+Source = Literal["auto", "gcmc", "igmc", "starter", "fallback"]
 
 UNKNOWN = -1
 """The index of a user or item that the graph does not hold."""
@@ -24,10 +25,8 @@ _POPULARITY_BELOW = 1e-6
 
 class Predictions(NamedTuple):
     ratings: Floats
-    user_known: Flags
-    item_known: Flags
-    source: Source
-    """What answered where both are known. The other pairs get the fallback."""
+    by_model: Flags
+    """False where the biases answered instead."""
 
 
 class Shortlist(NamedTuple):
@@ -36,29 +35,36 @@ class Shortlist(NamedTuple):
 
 
 class Recommender:
-    def __init__(self, model: Model, graph: RatingGraph, scale: Scale) -> None:
+    def __init__(self, model: Model, graph: RatingGraph, scale: Scale, *, starter: bool = True) -> None:
+        """A model with no members answers by the `starter` model or, without that, by biases."""
         self.model, self.graph, self.scale = model, graph, scale
-        self._scorers: dict[str, Scorer] = {name: member.scorer(graph) for name, member in model.members.items()}
+        self._scorers: dict[str, Scorer] = {name: member.scorer(graph, scale) for name, member in model.members.items()}
+        self._best: Source = "auto" if len(model.members) > 1 else next(iter(model.members), "fallback")
+        if starter and not model.members:
+            self._scorers["starter"], self._best = load_starter().scorer(graph, scale), "starter"
         self._popularity: tuple[tuple[int, int], Floats] | None = None
 
     def source(self, model: ModelName) -> Source:
         """What answers for `model`: itself if it is trained, and otherwise the best there is."""
-        if model in self._scorers:
-            return model
-        return "auto" if len(self._scorers) > 1 else next(iter(self.model.members), "fallback")
+        return model if model in self._scorers else self._best
 
     def predict(self, users: Ints, items: Ints, model: ModelName = "auto") -> Predictions:
-        user_known, item_known = _known(self.graph.users, users), _known(self.graph.items, items)
         source = self.source(model)
-        weights = self.model.blend if source == "auto" else {source: 1.0}
-        known = user_known & item_known & (source != "fallback")
-        ratings = np.zeros(len(users))
-        if known.any():
-            for name, weight in weights.items():
-                ratings[known] += weight * self._scorers[name].predict(users[known], items[known])
-        if not known.all():
-            ratings[~known] = predict_by_biases(self.graph, users[~known], items[~known], self._mean)
-        return Predictions(ratings.clip(*self.scale), user_known, item_known, source)
+        totals, weights = np.zeros(len(users)), np.zeros(len(users))
+        rated = np.flatnonzero(_has_ratings(self.graph.users, users) & _has_ratings(self.graph.items, items))
+        if len(rated) and source != "fallback":
+            for name, weight in (self.model.blend if source == "auto" else {source: 1.0}).items():
+                if weight:
+                    guesses = self._scorers[name].predict(users[rated], items[rated])
+                    answered = np.isfinite(guesses)
+                    totals[rated[answered]] += weight * guesses[answered]
+                    weights[rated[answered]] += weight
+        by_model = weights > 0
+        if not by_model.all():
+            rest = ~by_model
+            mean, _ = self.graph.moments(self.scale)
+            totals[rest], weights[rest] = predict_by_biases(self.graph, users[rest], items[rest], mean), 1
+        return Predictions((totals / weights).clip(*self.scale), by_model)
 
     def has_history(self, user: int) -> bool:
         return user != UNKNOWN and bool(self.graph.users.degree[user])
@@ -68,7 +74,8 @@ class Recommender:
         affinity = _POPULARITY_BELOW * self._well_liked()
         if self.has_history(user):
             history, ratings = self.graph.users.row(user)
-            z = ((ratings - self._mean) / self._deviation).clip(-2, 2)
+            mean, deviation = self.graph.moments(self.scale)
+            z = ((ratings - mean) / deviation).clip(-2, 2)
             strengths = (1 + self.model.ranking.emphasis * z).astype(np.float32)
             affinity += self.model.affinity.scores(self.graph, history, strengths).clip(min=0)
             affinity[history] = -1
@@ -84,16 +91,8 @@ class Recommender:
         """Affinity, weighed by the chance that the user likes the item, given its predicted rating."""
         return shortlist.affinity * self._like_chance(ratings) ** self.model.ranking.caution
 
-    @property
-    def _mean(self) -> float:
-        return self.graph.mean if self.graph.count else (self.scale.low + self.scale.high) / 2
-
-    @property
-    def _deviation(self) -> float:
-        return max(self.graph.deviation, (self.scale.high - self.scale.low) / 1000)
-
     def _like_chance(self, ratings: Floats) -> Floats:
-        chance: Floats = expit(2 * (ratings - self.scale.liked) / self._deviation)
+        chance: Floats = expit(2 * (ratings - self.scale.liked) / self.graph.moments(self.scale)[1])
         return chance.clip(min=1e-12)
 
     def _well_liked(self) -> Floats:
@@ -101,12 +100,13 @@ class Recommender:
         items = self.graph.items
         edition = self.graph.writes, items.size
         if self._popularity is None or self._popularity[0] != edition:
-            likes = (items.degree + 0.1) * self._like_chance((items.total + 5 * self._mean) / (items.degree + 5))
+            mean, _ = self.graph.moments(self.scale)
+            likes = (items.degree + 0.1) * self._like_chance((items.total + 5 * mean) / (items.degree + 5))
             self._popularity = edition, likes / likes.max(initial=0)
         return self._popularity[1]
 
 
-def _known(side: Side, nodes: Ints) -> Flags:
+def _has_ratings(side: Side, nodes: Ints) -> Flags:
     known: Flags = nodes != UNKNOWN
     known[known] = side.degree[nodes[known]] > 0
     return known

@@ -51,6 +51,10 @@ class SparseRows:
         return self._tensor(self.offsets), self._tensor(self.columns)
 
     @cached_property
+    def lengths(self) -> Tensor:
+        return self.indices[0].diff()
+
+    @cached_property
     def transposed(self) -> "SparseRows":
         return self._transpose(self.weights)
 

@@ -29,7 +29,6 @@ class Subgraphs:
 
     x: Tensor
     edges: SparseRows
-    degree: Tensor
     targets: Tensor
     """Each pair's user node, then its item node."""
     target_edges: SparseRows
@@ -37,9 +36,8 @@ class Subgraphs:
 
     def to_data(self) -> Data:
         levels = (len(self.edges.offsets) - 1) // len(self.x)
-        offsets, sources = (index.long() for index in self.edges.indices)
-        rows = torch.repeat_interleave(offsets.diff())
-        edge_index = torch.stack([sources, rows // levels])
+        rows = torch.repeat_interleave(self.edges.lengths.long())
+        edge_index = torch.stack([self.edges.indices[1].long(), rows // levels])
         return Data(x=self.x, edge_index=edge_index, edge_type=rows % levels, targets=self.targets)
 
 
@@ -67,7 +65,7 @@ def extract(
 ) -> Subgraphs:
     """Keep at most `cap` users and `cap` items a hop, drawn by a hash of the pair and `seed`."""
     marks = _scratch.marks = padded(_scratch.marks, graph.users.size + graph.items.size)
-    x, degree, offsets, columns, targets, target_offsets, target_columns = _extract(
+    x, offsets, columns, targets, target_offsets, target_columns = _extract(
         graph.users.rows,
         graph.items.rows,
         marks[: graph.users.size],
@@ -86,7 +84,6 @@ def extract(
     return Subgraphs(
         x=torch.from_numpy(x).to(device),
         edges=SparseRows(offsets, columns, len(x), device),
-        degree=torch.from_numpy(degree).to(device),
         targets=torch.from_numpy(targets).to(device),
         target_edges=SparseRows(target_offsets, target_columns, len(x), device),
     )
@@ -167,10 +164,9 @@ def _extract(
     statistics: bool,
     drop_below: int,
     seed: int,
-) -> tuple[Floats, Floats, Ints, Ints, Ints, Ints, Ints]:
+) -> tuple[Floats, Ints, Ints, Ints, Ints, Ints]:
     pairs, levels, side = len(users), len(bounds) + 1, 1 + hops * cap
     x = np.zeros((pairs * 2 * side, 2 * hops + 2 + STATISTICS * statistics), np.float32)
-    degree = np.empty((pairs * 2 * side, 1), np.float32)
     offsets = np.zeros(pairs * 2 * side * levels + 2, np.int32)
     columns: Ints = np.empty(pairs * 2 * side * min(side, 32), np.int32)
     targets = np.empty(2 * pairs, np.int64)
@@ -226,13 +222,11 @@ def _extract(
         columns = _with_room(columns, offsets[first * levels] + 2 * count)
         rows = offsets[first * levels : (first + size) * levels + 1]
         _sort_into(rows, columns, first, *edges, bounds, drop_below, salt)
-        for node in range(size):
-            degree[first + node, 0] = rows[(node + 1) * levels] - rows[node * levels]
         first += size
 
     target_offsets, target_columns = _rows_of(targets, levels, offsets, columns)
     offsets = offsets[: first * levels + 1]
-    return x[:first], degree[:first], offsets, columns[: offsets[-1]], targets, target_offsets, target_columns
+    return x[:first], offsets, columns[: offsets[-1]], targets, target_offsets, target_columns
 
 
 @kernel

@@ -1,0 +1,132 @@
+"""GC-MC's encoder for one side of the graph."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor, nn
+
+from tastegraph.models.arrays import Flags, Floats, Ints, kernel, mix
+from tastegraph.models.config import GCMCConfig
+from tastegraph.models.graph import Rows, Side, lower_bound
+from tastegraph.models.levels import Levels, level_of
+from tastegraph.models.side_information import Vocabulary, as_rows
+from tastegraph.models.sparse import SparseRows
+
+
+@dataclass(frozen=True)
+class EncoderInput:
+    adjacency: SparseRows
+    """Normalised. Column `source * levels + level`; a row for each node or, to stack, for each node and level."""
+    features: SparseRows | None
+
+
+class Encoder(nn.Module):
+    """`dense(relu(accumulate_r sum_{j in N_r(i)} W_r[j] / c_ij))`, plus side information at the dense layer.
+
+    Inputs are one-hot, so `W_r x_j` is a row of `messages` and the convolution is one sparse product. A node has
+    no weights of its own, which is why a new or changed one needs no retraining. For the same reason, symmetric
+    normalisation takes a source's degree as it was in training.
+    """
+
+    source_degree: Tensor
+
+    def __init__(self, config: GCMCConfig, levels: Levels, sources: int, vocabulary: Vocabulary) -> None:
+        super().__init__()
+        self.config, self.vocabulary, self._bounds = config, vocabulary, levels.bounds
+        self._rows_a_node = len(levels) if config.accumulate == "stack" else 1
+        width = max(config.hidden // self._rows_a_node, 1)
+        bound = (6 / (sources + config.hidden)) ** 0.5
+        self.messages = nn.Parameter(torch.empty(sources, len(levels), width).uniform_(-bound, bound))
+        self.register_buffer("source_degree", torch.ones(sources))
+        side_width = config.feature_hidden if vocabulary.width else 0
+        self.side = _FeatureLayer(vocabulary.width, side_width) if side_width else None
+        self.dense = nn.Linear(self._rows_a_node * width + side_width, config.embedding, bias=False)
+        nn.init.xavier_uniform_(self.dense.weight)
+
+    def features(self, side: Side, nodes: Ints) -> sparse.csr_array | None:
+        return self.vocabulary.encode(side.information, nodes) if self.side else None
+
+    def input(
+        self, side: Side, nodes: Ints, features: sparse.csr_array | None, silent: Flags | None = None
+    ) -> EncoderInput:
+        """`silent` sources send no messages, and the normalisation is that of the neighbours that remain."""
+        degree, device = self.source_degree.numpy(force=True), self.messages.device
+        symmetric = self.config.normalisation == "symmetric"
+        heard = degree if silent is None else degree * ~silent
+        offsets, columns, weights = _adjacency(side.rows, nodes, self._bounds, heard, symmetric)
+        offsets = np.ascontiguousarray(offsets[:: self.messages.shape[1] // self._rows_a_node])
+        adjacency = SparseRows(offsets, columns, self.messages.shape[:2].numel(), device, weights)
+        return EncoderInput(adjacency, None if features is None else as_rows(features, device))
+
+    def hears(self, given: EncoderInput) -> Flags:
+        """Which nodes got a message. The others' embeddings say nothing about them."""
+        return np.diff(given.adjacency.offsets[:: self._rows_a_node]) > 0
+
+    def level_messages(self) -> Tensor:
+        """Every `W_r`, as [sources * levels, width]. Ordinal sharing makes it a running sum over levels."""
+        return (self.messages.cumsum(1) if self.config.ordinal_sharing else self.messages).flatten(0, 1)
+
+    def forward(self, given: EncoderInput, messages: Tensor | None = None) -> Tensor:
+        messages = self.level_messages() if messages is None else messages
+        hidden = (given.adjacency @ messages).view(-1, self._rows_a_node * messages.shape[1]).relu()
+        if self.side and given.features:
+            hidden = torch.cat([hidden, self.side(given.features)], 1)
+        if self.training and self.config.dropout:
+            mask = _dropout_mask(hidden.numel(), self.config.dropout, int(torch.randint(2**31, ())))
+            hidden = hidden * torch.from_numpy(mask).to(hidden.device).view_as(hidden)
+        embeddings: Tensor = self.dense(hidden)
+        return embeddings
+
+
+class _FeatureLayer(nn.Module):
+    def __init__(self, width: int, hidden: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(nn.init.xavier_uniform_(torch.empty(width, hidden)))
+        self.bias = nn.Parameter(torch.zeros(hidden))
+
+    def forward(self, features: SparseRows) -> Tensor:
+        return (features @ self.weight + self.bias).relu()
+
+
+@kernel
+def _dropout_mask(size: int, rate: float, seed: int) -> Floats:
+    """Hashing is several times faster on a CPU than torch's generator."""
+    mask = np.empty(size, np.float32)
+    bar, kept = int(rate * 2**31), np.float32(1 / (1 - rate))
+    for index in range(size):
+        mask[index] = kept * (mix(seed, index) >= bar)
+    return mask
+
+
+@kernel
+def _adjacency(
+    rows: Rows, nodes: Ints, bounds: Floats, source_degree: Floats, symmetric: bool
+) -> tuple[Ints, Ints, Floats]:
+    """Sources of degree 0 are left out, and so are those past the end, which came after training."""
+    levels, most, longest = len(bounds) + 1, 0, 0
+    for node in nodes:
+        most += rows.degree[node]
+        longest = max(longest, rows.degree[node])
+    offsets = np.zeros(len(nodes) * levels + 1, np.int32)
+    columns, weights = np.empty(most, np.int32), np.empty(most, np.float32)
+    heard, heard_levels = np.empty(longest + 1, np.uint64), np.empty(longest, np.uint64)
+    for index, node in enumerate(nodes):
+        start, degree, count = rows.start[node], rows.degree[node], 0
+        for at in range(start, lower_bound(rows.neighbours, start, start + degree, len(source_degree))):
+            heard[np.uint64(count)] = at
+            count += source_degree[np.uint32(rows.neighbours[np.uint64(at)])] > 0
+        ends = offsets[index * levels + 1 : (index + 1) * levels + 1]
+        for edge in range(count):
+            heard_levels[edge] = level_of(bounds, rows.values[heard[edge]])
+            ends[heard_levels[edge]] += 1
+        filled = offsets[index * levels]
+        for level in range(levels):
+            ends[level], filled = filled, filled + ends[level]
+        for edge in range(count):
+            source, slot = rows.neighbours[heard[edge]], np.uint32(ends[heard_levels[edge]])
+            ends[heard_levels[edge]] += 1
+            columns[slot] = source * levels + np.int64(heard_levels[edge])
+            weights[slot] = (np.sqrt(degree / source_degree[source]) if symmetric else 1) / count
+    return offsets, columns[: offsets[-1]], weights[: offsets[-1]]

@@ -1,0 +1,1 @@
+"""How the starter model is made. Not part of the installed package."""

@@ -1,0 +1,38 @@
+"""Rebuild the starter model, from MovieTweetings and generated graphs.
+
+python -m starter movietweetings-100k/ratings.dat
+"""
+
+import argparse
+import math
+from pathlib import Path
+
+import numpy as np
+
+from starter.training import train_starter
+from tastegraph.app.files.ratings import RatingsFile
+from tastegraph.app.terminal import progress_bar
+from tastegraph.models import starter
+from tastegraph.models.checkpoint import Checkpoint
+from tastegraph.models.model import Model
+from tastegraph.models.ratings import Ratings
+from tastegraph.models.scale import Scale
+from tastegraph.models.training import Budget
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("ratings", type=Path)
+    parser.add_argument("--pairs", type=int, default=2_000_000)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--out", type=Path, default=Path(starter.__file__).with_name(starter.FILE_NAME))
+    options = parser.parse_args()
+    _, users, items, values, *_ = zip(*RatingsFile(options.ratings).rows(), strict=True)
+    real = Ratings.of(np.unique(users, return_inverse=True)[1], np.unique(items, return_inverse=True)[1], values)
+    with progress_bar("Training") as report:
+        model = train_starter(real, options.pairs, Budget(math.inf, report), options.seed)
+    options.out.write_bytes(Checkpoint(Model({"igmc": model}, {"igmc": 1.0}), Scale(0, 1)).to_bytes())
+
+
+if __name__ == "__main__":
+    main()

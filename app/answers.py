@@ -11,7 +11,7 @@ class Prediction(BaseModel):
     user: str
     item: str
     rating: float
-    model: Literal["auto", "gcmc", "igmc", "fallback"] = Field(description="What really answered.")
+    model: Literal["auto", "gcmc", "igmc", "starter", "fallback"] = Field(description="What really answered.")
     version: Version
     user_known: bool
     item_known: bool

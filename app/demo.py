@@ -5,13 +5,14 @@ from itertools import product
 import numpy as np
 from pydantic import SecretStr
 
+from tastegraph.app.descriptions import Edit
 from tastegraph.app.settings import Settings
-from tastegraph.app.storage.catalogue import Item, describe_items
+from tastegraph.app.storage import catalogue
 from tastegraph.app.storage.database import Database
 from tastegraph.app.storage.imports import import_ratings
 from tastegraph.app.values import SECOND, now
 from tastegraph.models.scale import Scale
-from tastegraph.models.synthetic import generate
+from tastegraph.models.synthetic import Traits, generate
 
 TRAINING_SECONDS = 25
 
@@ -62,14 +63,15 @@ def fill(database: Database) -> None:
         rng.permutation([f"The {a} {b}" for a, b in product(*map(str.split, words))]) for words in _GENRES.values()
     ]
     titles = np.stack(shelves, 1).ravel().tolist()
-    world = generate(_USERS, len(titles), _RATINGS, num_genres=len(genres))
-    describe_items(
-        database,
-        [
-            Item(f"film-{index + 1}", f"{title} (generated)", [genres[genre] for genre in dict.fromkeys(pair)])
-            for index, (title, pair) in enumerate(zip(titles, world.genres.tolist(), strict=True))
-        ],
+    world = generate(_USERS, len(titles), _RATINGS, traits=Traits(num_genres=len(genres)))
+    films = (
+        Edit(
+            f"film-{index + 1}",
+            {"title": f"{title} (generated)", "categories": [genres[g] for g in dict.fromkeys(pair)]},
+        )
+        for index, (title, pair) in enumerate(zip(titles, world.genres.tolist(), strict=True))
     )
+    catalogue.edit(database, catalogue.ITEMS, films)
     ratings = world.ratings
     times = now() - np.sort(rng.integers(_YEAR // SECOND, size=len(ratings)))[::-1] * SECOND
     columns = (column.tolist() for column in (ratings.users, ratings.items, ratings.values, times))

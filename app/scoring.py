@@ -11,27 +11,30 @@ from tastegraph.models.arrays import Ints, top
 from tastegraph.models.config import ModelName, RankBy
 from tastegraph.models.recommender import UNKNOWN, Predictions, Recommender
 
-_SLICE = {"auto": 64, "igmc": 64}
+_SLICE = {"gcmc": 1024, "fallback": 1024}
 """Pairs scored between turns of the event loop, so that a large request does not hold up small ones."""
-_CHEAP_SLICE = 1024
+_COSTLY_SLICE = 64
 
 
 async def predict(view: View, pairs: Sequence[tuple[str, str]], model: ModelName) -> list[Prediction]:
-    users = np.array([view.user_keys.get(user, UNKNOWN) for user, _ in pairs], np.int64)
-    items = np.array([view.item_keys.get(item, UNKNOWN) for _, item in pairs], np.int64)
-    version = view.active.version
-    *columns, source = await _score(view.recommender, users, items, model)
+    users = [view.user_keys.get(user, UNKNOWN) for user, _ in pairs]
+    items = [view.item_keys.get(item, UNKNOWN) for _, item in pairs]
+    recommender, graph, version = view.recommender, view.graph, view.active.version
+    ratings, by_model = await _score(recommender, np.array(users, np.int64), np.array(items, np.int64), model)
+    source = recommender.source(model)
     return [
         Prediction(
             user=user,
             item=item,
             rating=rating,
-            model=source if user_known and item_known else "fallback",
+            model=source if modelled else "fallback",
             version=version,
-            user_known=user_known,
-            item_known=item_known,
+            user_known=graph.users.knows(user_key),
+            item_known=graph.items.knows(item_key),
         )
-        for (user, item), rating, user_known, item_known in zip(pairs, *(c.tolist() for c in columns), strict=True)
+        for (user, item), user_key, item_key, rating, modelled in zip(
+            pairs, users, items, ratings.tolist(), by_model.tolist(), strict=True
+        )
     ]
 
 
@@ -60,12 +63,11 @@ async def recommend(view: View, user: str, k: int, model: ModelName, rank_by: Ra
 
 
 async def _score(recommender: Recommender, users: Ints, items: Ints, model: ModelName) -> Predictions:
-    size = _SLICE.get(recommender.source(model), _CHEAP_SLICE)
+    size = _SLICE.get(recommender.source(model), _COSTLY_SLICE)
     if len(users) <= size:
         return recommender.predict(users, items, model)
     parts = []
     for start in range(0, len(users), size):
         parts.append(recommender.predict(users[start : start + size], items[start : start + size], model))
         await asyncio.sleep(0)
-    ratings, user_known, item_known, sources = zip(*parts, strict=True)
-    return Predictions(np.concatenate(ratings), np.concatenate(user_known), np.concatenate(item_known), sources[0])
+    return Predictions(*(np.concatenate(column) for column in zip(*parts, strict=True)))

@@ -1,11 +1,12 @@
-"""What commands show: progress bars, logs and failures."""
+"""What commands show: progress bars, tables, logs and failures."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
 
 
 @contextmanager
@@ -20,6 +21,15 @@ def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
             progress.remove_task(task)
             raise
         progress.update(task, completed=1)
+
+
+def print_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    table = Table(*headings, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(
+            *("-" if cell is None else f"{cell:.4f}" if isinstance(cell, float) else str(cell) for cell in row)
+        )
+    Console(width=120, markup=False, highlight=False).print(table)
 
 
 def start_logging() -> None:

@@ -89,23 +89,17 @@ def _work(settings: Settings, job: jobs.Job, progress: c_double) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     # Threads that spin while they wait would take the server's core.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    from tastegraph.app.training import device_of, train_candidate
+    from tastegraph.app import checkpoints
+    from tastegraph.app.training import Plan, device_of, train_stored
 
     def report(done: float) -> None:
         progress.value = done
 
     database = Database(settings)
     try:
-        candidate = train_candidate(
-            database,
-            device_of(settings),
-            job.model,
-            started=started,
-            seconds=job.budget_seconds,
-            report=report,
-        )
+        checkpoint = train_stored(database, Plan(job.model, device_of(settings), started, job.budget_seconds, report))
         with database.write() as connection:
-            version = candidate.publish(connection)
+            version = checkpoints.store(connection, checkpoint, activate=True)
             if not jobs.record(connection, job, status="succeeded", progress=1, version=version, activated=True):
                 raise TastegraphError("Another trainer has taken the job over.")
     except Exception as error:

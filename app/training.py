@@ -1,20 +1,24 @@
-"""Training on the stored ratings and publishing the result, for the command line and for jobs alike."""
+"""Training on a snapshot, for the command line, for jobs and for evaluation alike."""
 
+import json
+import tomllib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
 import torch
-from sqlalchemy import Connection
+from pydantic import TypeAdapter, ValidationError
 
+from tastegraph.app import checkpoints
 from tastegraph.app.errors import InvalidInput, TastegraphError
 from tastegraph.app.settings import Settings
-from tastegraph.app.storage import versions
 from tastegraph.app.storage.database import Database
-from tastegraph.app.storage.revisions import read_state
-from tastegraph.app.storage.snapshot import read_ratings
-from tastegraph.models import checkpoint, pipeline
-from tastegraph.models.config import ModelName
+from tastegraph.app.storage.snapshot import Snapshot
+from tastegraph.models import pipeline
+from tastegraph.models.checkpoint import Checkpoint
+from tastegraph.models.config import Config, ModelName
 from tastegraph.models.devices import DeviceError, resolve_device
+from tastegraph.models.model import Model
 from tastegraph.models.training import Budget, TrainingError
 
 _SAVING_SECONDS, _SAVING_SHARE = 2.0, 0.015
@@ -22,14 +26,15 @@ _SAVING_SECONDS, _SAVING_SHARE = 2.0, 0.015
 
 
 @dataclass(frozen=True)
-class Candidate:
-    checkpoint: bytes
-    ratings: int
-    held_out_rmse: dict[str, float]
-
-    def publish(self, connection: Connection) -> int:
-        metrics = {"ratings": self.ratings, "held_out_rmse": self.held_out_rmse}
-        return versions.add_version(connection, self.checkpoint, metrics)
+class Plan:
+    which: ModelName
+    device: torch.device
+    started: float
+    """When the budget began, on the monotonic clock."""
+    seconds: float | None
+    report: Callable[[float], None]
+    config: Config = field(default_factory=Config)
+    seed: int = 0
 
 
 def device_of(settings: Settings) -> torch.device:
@@ -39,34 +44,48 @@ def device_of(settings: Settings) -> torch.device:
         raise InvalidInput(f"TASTEGRAPH_DEVICE: {error}. Set it to auto or cpu.") from None
 
 
-def train_candidate(
-    database: Database,
-    device: torch.device,
-    which: ModelName,
-    *,
-    started: float,
-    seconds: float | None,
-    report: Callable[[float], None],
-    seed: int = 0,
-) -> Candidate:
-    """The budget of `seconds` counts from `started`, on the monotonic clock."""
+def read_config(path: Path | None) -> Config:
+    if path is None:
+        return Config()
+    try:
+        # By way of JSON, where strict mode reads tables as dataclasses and still refuses "3" for 3.
+        table = json.dumps(tomllib.loads(path.read_text("utf-8-sig")), default=str)
+        return TypeAdapter(Config).validate_json(table, strict=True)
+    except ValidationError as error:
+        first = error.errors()[0]
+        unknown = first["type"] == "unexpected_keyword_argument"
+        cause = "there is no such setting" if unknown else first["msg"].removeprefix("Value error, ")
+        raise InvalidInput(f"{path}: {'.'.join(map(str, first['loc']))}: {cause}.") from None
+    except ValueError as error:
+        raise InvalidInput(f"{path} is not TOML in UTF-8: {error}.") from None
+
+
+def train_stored(database: Database, plan: Plan) -> Checkpoint:
     with database.read() as connection:
-        state = read_state(connection)
-        ratings = read_ratings(connection)
-        keeps_some = which != "auto" and state.active_version
-        kept = versions.read_checkpoint(connection, state.active_version or 0) if keeps_some else None
+        snapshot, previous = Snapshot.read(connection), None
+        if plan.which != "auto" and (active := snapshot.state.active_version):
+            previous = checkpoints.load(connection, active, plan.device).model
+    return train(snapshot, plan, previous)
+
+
+def train(snapshot: Snapshot, plan: Plan, previous: Model | None = None, spare_seconds: float = 0) -> Checkpoint:
+    """`spare_seconds` of the budget, and half of it at most, are left for what the caller does next."""
+    ratings, state = snapshot.ratings, snapshot.state
     if not len(ratings):
         raise InvalidInput("There are no ratings to train on. Import some with `tastegraph import FILE`.")
-    seconds = seconds or pipeline.default_budget(len(ratings))
+    seconds = plan.seconds or pipeline.default_budget(len(ratings))
+    seconds -= seconds * _SAVING_SHARE + _SAVING_SECONDS + min(spare_seconds, seconds / 2)
     try:
         trained = pipeline.train(
-            pipeline.Data(ratings, state.user_keys, state.item_keys, state.scale),
-            Budget(started + seconds * (1 - _SAVING_SHARE) - _SAVING_SECONDS, report),
-            device,
-            which=which,
-            previous=checkpoint.load(kept, device) if kept else None,
-            seed=seed,
+            pipeline.Data(ratings, snapshot.nodes, state.scale),
+            Budget(plan.started + seconds, plan.report),
+            plan.device,
+            which=plan.which,
+            previous=previous,
+            config=plan.config,
+            seed=plan.seed,
         )
     except TrainingError as error:
         raise TastegraphError(str(error)) from error
-    return Candidate(checkpoint.save(trained.model, state.scale), len(ratings), trained.held_out_rmse)
+    metrics = {"ratings": len(ratings), "held_out_rmse": trained.held_out_rmse}
+    return Checkpoint(trained.model, state.scale, state.token, metrics)

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import Request
 from pydantic import BaseModel, ConfigDict, PlainValidator, WithJsonSchema
+from starlette.convertors import PathConvertor, register_url_convertor
 
 from tastegraph.app.service import Service
 from tastegraph.app.values import MAX_ID_LENGTH, checked_timestamp, parse_id, read_timestamp
@@ -19,6 +20,15 @@ Timestamp = Annotated[
     PlainValidator(lambda value: checked_timestamp(read_timestamp(value), value)),
     WithJsonSchema({"type": ["string", "number"], "description": "ISO 8601, or epoch seconds or milliseconds."}),
 ]
+
+
+class _RestOfPath(PathConvertor):
+    """Starlette's own stops at a line feed, which would turn the bad id `a%0A` into the good id `a`."""
+
+    regex = r"[\s\S]*"
+
+
+register_url_convertor("id", _RestOfPath())
 
 
 class Body(BaseModel):

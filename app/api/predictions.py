@@ -4,7 +4,6 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, Field
-from starlette.convertors import PathConvertor, register_url_convertor
 
 from tastegraph.app.answers import Prediction, Recommendations
 from tastegraph.app.api.fields import MAX_BATCH, Body, Id, UrlId, service_of
@@ -13,15 +12,6 @@ from tastegraph.models.config import ModelName, RankBy
 router = APIRouter(tags=["recommendations"])
 
 MAX_K = 1000
-
-
-class _RestOfPath(PathConvertor):
-    """Starlette's own stops at a line feed, which would turn the bad id `a%0A` into the good id `a`."""
-
-    regex = r"[\s\S]*"
-
-
-register_url_convertor("id", _RestOfPath())
 
 
 class Pair(Body):

@@ -62,9 +62,13 @@ def parse_option(text: str) -> Columns:
     return Columns(**{role: position for position, role in enumerate(roles) if role != "-"})
 
 
+def simplified(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
 def named_roles(cells: Sequence[str]) -> dict[str, list[int]]:
     """For each role that the cells name, the positions with its most telling name."""
-    names = [re.sub(r"[\W_]+", "", cell.casefold()) for cell in cells]
+    names = [simplified(cell) for cell in cells]
     roles = {}
     for role, tiers in _NAMES.items():
         for tier in tiers:

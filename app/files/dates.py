@@ -5,16 +5,14 @@ import warnings
 from collections.abc import Callable, Iterable
 from datetime import datetime
 from functools import cached_property, lru_cache
-from typing import Literal
 
 from dateutil import parser
 
 from tastegraph.app.errors import InvalidInput, quoted
+from tastegraph.app.files.cells import MISSING
+from tastegraph.app.files.kinds import DateOrder
 from tastegraph.app.values import UNDATED, checked_timestamp, microseconds, read_timestamp
 
-DateOrder = Literal["dmy", "mdy"]
-
-MISSING = frozenset({"", "\\n", "null", "none", "na", "n/a", "nat"})
 _DAY_AND_MONTH = re.compile(r"(?<![\d:/.-])(\d\d?)([/.-])(\d\d?)\2(?:\d{4}|\d\d)(?!\d)")
 _DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 2)
 
@@ -28,7 +26,7 @@ class DateColumn:
 
     def read(self, text: str) -> int:
         if (moment := read_timestamp(text)) is None:
-            if text.lower() in MISSING:
+            if text in MISSING:
                 return UNDATED
             moment = self._spelled(text)
         return checked_timestamp(moment, text)

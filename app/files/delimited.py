@@ -22,12 +22,12 @@ csv.field_size_limit(MAX_LINE)
 
 
 class DelimitedFile:
-    def __init__(self, path: Path, encoding: str | None, min_width: int) -> None:
+    def __init__(self, path: Path, encoding: str | None, min_width: int, separator: str | None = None) -> None:
         if not path.is_file():
             raise InvalidInput("it is not a file" if path.exists() else "there is no such file")
         self._path, self._encoding = path, encoding
         sample = list(islice(self._lines(), SAMPLE_LINES))
-        self.separator = max(_SEPARATORS, key=lambda separator: _fit(sample, separator, min_width))
+        self.separator = separator or max(_SEPARATORS, key=lambda each: _fit(sample, each, min_width))
 
     def rows(self, report: Callable[[float], None] | None = None) -> Iterator[Line]:
         """Every row that is not blank. `report` is told the share of the file that has been read."""

@@ -1,6 +1,5 @@
 """A ratings file, read into checked rows."""
 
-import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import dropwhile, islice
@@ -8,13 +7,12 @@ from pathlib import Path
 
 from tastegraph.app.errors import InvalidInput, quoted
 from tastegraph.app.files import columns
-from tastegraph.app.files.dates import DateColumn, DateOrder
+from tastegraph.app.files.cells import check_width, number, refuse_ambiguous
+from tastegraph.app.files.dates import DateColumn
 from tastegraph.app.files.delimited import SAMPLE_LINES, DelimitedFile, Line
+from tastegraph.app.files.kinds import DateOrder
 from tastegraph.app.storage.imports import Row
 from tastegraph.app.values import MAX_RATING, UNDATED, now, parse_id
-
-_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
 class RatingsFile:
@@ -40,7 +38,7 @@ class RatingsFile:
         elif self.header:
             self.columns = columns.from_header(self.header)
         else:
-            self.columns = columns.from_values([[_number(cell) for cell in cells] for _, cells in sample])
+            self.columns = columns.from_values([[number(cell) for cell in cells] for _, cells in sample])
         self._width = len(self.header) if self.header else None if given else 4
 
     def describe_columns(self) -> str:
@@ -54,11 +52,10 @@ class RatingsFile:
         at_user, at_item, at_rating, at_time = self.columns
         needed, arrival = max(at_user, at_item, at_rating) + 1, now()
         read_id, read_rating = lru_cache(2**18)(parse_id), lru_cache(2**12)(self._rating)
-        for number, cells in self._body(report):
+        for line, cells in self._body(report):
             field = "row"
             try:
-                if self._width and len(cells) > self._width:
-                    raise InvalidInput(f"it has {len(cells)} cells, and at most {self._width} were expected")
+                check_width(cells, self._width)
                 if len(cells) < needed:
                     raise InvalidInput(f"{quoted(self._file.separator.join(cells))} has too few cells")
                 field = "user"
@@ -70,8 +67,8 @@ class RatingsFile:
                 field = "timestamp"
                 moment = UNDATED if at_time is None or at_time >= len(cells) else self._dates.read(cells[at_time])
             except InvalidInput as error:
-                raise InvalidInput(f"line {number}, {field}: {error}") from None
-            yield number, user, item, rating, min(moment, arrival), moment > arrival
+                raise InvalidInput(f"line {line}, {field}: {error}") from None
+            yield line, user, item, rating, min(moment, arrival), moment > arrival
 
     def _body(self, report: Callable[[float], None] | None = None) -> Iterator[Line]:
         # The header is skipped wherever it stands, since files are often joined end to end.
@@ -83,16 +80,11 @@ class RatingsFile:
         return (cells[at] for _, cells in self._body() if at is not None and at < len(cells))
 
     def _rating(self, text: str) -> float:
-        if self._file.separator != ";" and _THOUSANDS.fullmatch(text):
-            raise InvalidInput(f"the comma in {quoted(text)} could mark decimals or thousands; use a point or none")
-        rating = _number(text)
+        refuse_ambiguous(text, self._file.separator)
+        rating = number(text)
         if rating is None or abs(rating) > MAX_RATING:
             raise InvalidInput(f"{quoted(text)} is not a finite number within ±{MAX_RATING:g}")
         return rating
-
-
-def _number(text: str) -> float | None:
-    return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
 
 
 def _from_first_row(sample: list[Line]) -> list[Line]:
@@ -100,13 +92,13 @@ def _from_first_row(sample: list[Line]) -> list[Line]:
     for index, (_, cells) in enumerate(sample):
         if _names_the_roles(cells):
             return sample[index:]
-        if len(cells) >= 3 and _number(cells[2]) is not None and any(map(_number, cells[:2])):
+        if len(cells) >= 3 and number(cells[2]) is not None and any(map(number, cells[:2])):
             break
-    return list(dropwhile(lambda row: len(row[1]) == 1 and _number(row[1][0]) is None, sample))
+    return list(dropwhile(lambda row: len(row[1]) == 1 and number(row[1][0]) is None, sample))
 
 
 def _is_header(cells: list[str]) -> bool:
-    return _names_the_roles(cells) or (len(cells) >= 3 and all(_number(cell) is None for cell in cells))
+    return _names_the_roles(cells) or (len(cells) >= 3 and all(number(cell) is None for cell in cells))
 
 
 def _names_the_roles(cells: list[str]) -> bool:

@@ -18,11 +18,11 @@ class Mirror:
     """The view changes only on the event loop, so code there sees it whole between two `await`s."""
 
     def __init__(self, database: Database, device: torch.device) -> None:
-        self._database = database
+        self._database, self._device = database, device
         self._head = SQLiteHead(database) if database.is_sqlite else PostgresHead(database)
         self._checks: Batcher[None, View] = Batcher(self._catch_up, most=2**31)
         with database.read() as connection:
-            self.view = View(connection, device, Active())
+            self.view = View.read(connection, device, Active())
         # The collector would otherwise walk every id in each full collection, stalling a request each time.
         gc.freeze()
 
@@ -54,4 +54,4 @@ class Mirror:
 
     def _read_update(self) -> Update | View:
         with self._database.read() as connection:
-            return self.view.read_update(connection)
+            return self.view.read_update(connection, self._device)

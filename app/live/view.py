@@ -9,11 +9,13 @@ import numpy as np
 import torch
 from sqlalchemy import Connection
 
+from tastegraph.app import checkpoints
+from tastegraph.app.descriptions import Description
 from tastegraph.app.errors import TastegraphError
-from tastegraph.app.storage import catalogue, versions
+from tastegraph.app.storage import versions
+from tastegraph.app.storage.catalogue import ITEMS, USERS, read_described
 from tastegraph.app.storage.revisions import Change, State, changes_since, read_state
-from tastegraph.app.storage.snapshot import read_ratings
-from tastegraph.models import checkpoint
+from tastegraph.app.storage.snapshot import Snapshot
 from tastegraph.models.arrays import padded
 from tastegraph.models.graph import RatingGraph
 from tastegraph.models.model import Model
@@ -21,8 +23,6 @@ from tastegraph.models.recommender import UNKNOWN, Recommender
 
 _log = logging.getLogger(__name__)
 
-_MOST_REPLAYED = 50_000
-"""With more ratings than this to catch up on, a new snapshot is read instead."""
 _REMEMBERED_REVISIONS = 100_000
 
 
@@ -43,21 +43,19 @@ class Stamp(NamedTuple):
 class Update:
     state: State
     changes: list[Change]
-    users: dict[str, int]
-    items: dict[int, catalogue.Item]
+    users: dict[int, Description]
+    items: dict[int, Description]
     active: Active
 
 
 class View:
-    def __init__(self, connection: Connection, device: torch.device, active: Active) -> None:
-        self.state = state = read_state(connection)
-        self.active = _read_active(connection, state, device, active)
-        self.user_keys = catalogue.read_users(connection)
-        self.items = catalogue.read_items(connection)
-        self.item_keys = {item.id: key for key, item in self.items.items()}
-        self.graph = RatingGraph(read_ratings(connection), state.user_keys, state.item_keys)
-        self.recommender = Recommender(self.active.model, self.graph, state.scale)
-        self._device = device
+    def __init__(self, snapshot: Snapshot, active: Active) -> None:
+        self.state = state = snapshot.state
+        self.active, self.items = active, snapshot.items
+        self.user_keys = {user.id: key for key, user in snapshot.users.items()}
+        self.item_keys = {item.id: key for key, item in snapshot.items.items()}
+        self.graph = RatingGraph(snapshot.ratings, snapshot.nodes)
+        self.recommender = Recommender(active.model, self.graph, state.scale)
         self._tokens = OrderedDict({state.revision: state.token})
         self._all_changed_at = state.revision
         self._user_changed_at = np.zeros(state.user_keys, np.int64)
@@ -77,33 +75,48 @@ class View:
             and (item == UNKNOWN or revision >= self._item_changed_at[item])
         )
 
-    def read_update(self, connection: Connection) -> "Update | View":
+    @classmethod
+    def read(cls, connection: Connection, device: torch.device, loaded: Active) -> "View":
+        snapshot = Snapshot.read(connection)
+        return cls(snapshot, _read_active(connection, snapshot.state, device, loaded))
+
+    def read_update(self, connection: Connection, device: torch.device) -> "Update | View":
         """What has changed since, or a whole new view. This only reads, so it may run in a thread."""
-        changes = changes_since(connection, self.state, _MOST_REPLAYED)
+        changes = changes_since(connection, self.state)
         if changes is None:
-            return View(connection, self._device, self.active)
+            return View.read(connection, device, self.active)
         old, new = self.state, read_state(connection)
+        users = {*range(old.user_keys, new.user_keys), *(key for change in changes for key in change.users)}
+        items = {*range(old.item_keys, new.item_keys), *(key for change in changes for key in change.items)}
         activated = new.active_version != old.active_version
         return Update(
             new,
             changes,
-            catalogue.read_users(connection, old.user_keys) if new.user_keys > old.user_keys else {},
-            catalogue.read_items(connection, old.item_keys) if new.item_keys > old.item_keys else {},
-            _read_active(connection, new, self._device, self.active) if activated else self.active,
+            read_described(connection, USERS, users),
+            read_described(connection, ITEMS, items),
+            _read_active(connection, new, device, self.active) if activated else self.active,
         )
 
     def apply(self, update: Update) -> None:
         state = update.state
-        self.user_keys |= update.users
-        self.items |= update.items
-        self.item_keys |= {item.id: key for key, item in update.items.items()}
         self.graph.grow(state.user_keys, state.item_keys)
         self._user_changed_at = padded(self._user_changed_at, state.user_keys)
         self._item_changed_at = padded(self._item_changed_at, state.item_keys)
+        self.items |= update.items
+        for described, keys, side, changed_at in (
+            (update.users, self.user_keys, self.graph.users, self._user_changed_at),
+            (update.items, self.item_keys, self.graph.items, self._item_changed_at),
+        ):
+            for key, node in described.items():
+                keys[node.id], changed_at[key] = key, state.revision
+                side.describe(key, node.model_features())
         for change in update.changes:
             for user, item, rating in change.ratings:
                 self.graph.put(user, item, rating)
-                self._user_changed_at[user] = self._item_changed_at[item] = change.revision
+                self._user_changed_at[user] = self._item_changed_at[item] = state.revision
+            if change.items:
+                # Any cached list may show the item.
+                self._all_changed_at = state.revision
             self._tokens[change.revision] = change.token
         while len(self._tokens) > _REMEMBERED_REVISIONS:
             self._tokens.popitem(last=False)
@@ -119,10 +132,10 @@ def _read_active(connection: Connection, state: State, device: torch.device, loa
     if version is None:
         return Active()
     try:
-        digest = versions.read_digest(connection, version)
+        digest = versions.read_version(connection, version).sha256
         if (version, digest) == loaded[:2]:
             return loaded
-        return Active(version, digest, checkpoint.load(versions.read_checkpoint(connection, version), device))
-    except (TastegraphError, checkpoint.CheckpointError) as error:
+        return Active(version, digest, checkpoints.load(connection, version, device).model)
+    except TastegraphError as error:
         _log.error("Cannot load model version %s, so the answers stay as they were: %s", version, error)
         return loaded

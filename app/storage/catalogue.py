@@ -1,13 +1,15 @@
-"""Users and items: their ids, their internal keys and what describes them."""
+"""Users and items: their ids, their internal keys, their descriptions and their links."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any
 
-from sqlalchemy import Connection, Table, bindparam, insert, select, update
+from sqlalchemy import Column, Connection, Table, bindparam, insert, select, update
 
+from tastegraph.app.descriptions import Description, Edit
+from tastegraph.app.errors import NotFound, quoted
 from tastegraph.app.storage import tables
-from tastegraph.app.storage.database import Database, in_groups
+from tastegraph.app.storage.database import Database, in_groups, upsert
 from tastegraph.app.storage.revisions import State, revise
 
 
@@ -17,6 +19,11 @@ class Kind:
 
     name: str
     table: Table
+    links: Table
+
+    @property
+    def described_by(self) -> list[Column[Any]]:
+        return [self.table.c[field] for field in Description._fields if field in self.table.c]
 
     def take_keys(self, state: State, count: int) -> int:
         """Reserve `count` new keys, and return the first."""
@@ -25,13 +32,13 @@ class Kind:
         return first
 
 
-USERS, ITEMS = Kind("user", tables.users), Kind("item", tables.items)
+USERS, ITEMS = Kind("user", tables.users, tables.user_links), Kind("item", tables.items, tables.item_links)
 
 
-class Item(NamedTuple):
-    id: str
-    title: str | None
-    categories: list[str] | None
+@dataclass(frozen=True)
+class Written:
+    rows: int
+    changed: int
 
 
 def ensure_keys(connection: Connection, state: State, kind: Kind, ids: Iterable[str]) -> dict[str, int]:
@@ -40,28 +47,61 @@ def ensure_keys(connection: Connection, state: State, kind: Kind, ids: Iterable[
     lookup = select(column.id, column.key).where(column.id.in_(bindparam("ids", expanding=True)))
     keys: dict[str, int] = {}
     for group in in_groups(wanted):
-        keys.update((id, key) for id, key in connection.execute(lookup, {"ids": group}))
+        keys.update(connection.execute(lookup, {"ids": group}).all())
     if new := [id for id in wanted if id not in keys]:
         keys.update((id, key) for key, id in enumerate(new, kind.take_keys(state, len(new))))
         connection.execute(insert(kind.table), [{"key": keys[id], "id": id} for id in new])
     return keys
 
 
-def describe_items(database: Database, items: Sequence[Item]) -> None:
+def edit(database: Database, kind: Kind, edits: Iterable[Edit]) -> tuple[Written, Description | None]:
+    """Apply all of the edits or none, creating what is new. Also returns the last one's result."""
+    rows, changed, last = 0, set[int](), None
+    columns = [column.name for column in kind.described_by[1:]]
     with database.write() as connection, revise(connection) as revision:
-        keys = ensure_keys(connection, revision.state, ITEMS, (item.id for item in items))
-        connection.execute(
-            update(tables.items).where(tables.items.c.key == bindparam("target")),
-            [{"target": keys[item.id], "title": item.title, "categories": item.categories} for item in items],
-        )
-        revision.reload = True
+        first_new = kind.take_keys(revision.state, 0)
+        for group in in_groups(edits):
+            keys = ensure_keys(connection, revision.state, kind, (each.id for each in group))
+            stored = read_described(connection, kind, keys.values())
+            edited = dict(stored)
+            for each in group:
+                last = edited[keys[each.id]] = each.applied_to(edited[keys[each.id]])
+            if different := [key for key in edited if edited[key] != stored[key]]:
+                connection.execute(
+                    update(kind.table).where(kind.table.c.key == bindparam("target")),
+                    [{"target": key} | {name: getattr(edited[key], name) for name in columns} for key in different],
+                )
+            changed.update(different, (key for key in edited if key >= first_new))
+            rows += len(group)
+        revision.described[kind.name] = sorted(changed)
+    return Written(rows, len(changed)), last
 
 
-def read_users(connection: Connection, first_key: int = 0) -> dict[str, int]:
-    column = tables.users.c
-    return dict(connection.execute(select(column.id, column.key).where(column.key >= first_key)).all())
+def link(database: Database, kind: Kind, pairs: Iterable[tuple[str, str]]) -> Written:
+    """Add all of the links or none. A link from a node to itself says nothing, and is left out."""
+    rows = added = 0
+    with database.write() as connection, revise(connection) as revision:
+        statement = upsert(connection.dialect.name, kind.links).on_conflict_do_nothing().returning(kind.links.c.source)
+        for group in in_groups(pairs):
+            keys = ensure_keys(connection, revision.state, kind, (id for pair in group for id in pair))
+            ends = {tuple(sorted((keys[one], keys[other]))) for one, other in group if one != other}
+            if ends:
+                added += len(connection.execute(statement, [{"source": a, "target": b} for a, b in ends]).all())
+            rows += len(group)
+        revision.reload = added > 0
+    return Written(rows, added)
 
 
-def read_items(connection: Connection, first_key: int = 0) -> dict[int, Item]:
-    rows = connection.execute(select(tables.items).where(tables.items.c.key >= first_key))
-    return {key: Item(*described) for key, *described in rows}
+def get(database: Database, kind: Kind, id: str) -> Description:
+    with database.read() as connection:
+        row = connection.execute(select(*kind.described_by).where(kind.table.c.id == id)).first()
+    if row is None:
+        raise NotFound(f"There is no {kind.name} {quoted(id)}.")
+    return Description(**row._asdict())
+
+
+def read_described(connection: Connection, kind: Kind, keys: Iterable[int] | None = None) -> dict[int, Description]:
+    """Those with the given keys, or all."""
+    query = select(kind.table.c.key, *kind.described_by)
+    queries = [query] if keys is None else [query.where(kind.table.c.key.in_(group)) for group in in_groups(keys)]
+    return {key: Description(*fields) for query in queries for key, *fields in connection.execute(query)}

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 import psycopg
 from sqlalchemy import URL, Connection, Table, create_engine, event, exc, make_url
@@ -17,6 +17,7 @@ from tastegraph.app.settings import Settings
 FAILURES = (exc.OperationalError, exc.TimeoutError, psycopg.OperationalError, sqlite3.OperationalError)
 """What the database raises when it is unreachable, locked or full."""
 
+T = TypeVar("T")
 Upsert = postgresql.Insert | sqlite.Insert
 
 CONNECT_SECONDS = 5
@@ -83,7 +84,7 @@ def bulk_load(connection: Connection, table: Table, rows: Iterable[Sequence[obje
             copy.write_row(row)
 
 
-def in_groups(values: Iterable[str], size: int = 10_000) -> Iterator[list[str]]:
+def in_groups(values: Iterable[T], size: int = 10_000) -> Iterator[list[T]]:
     """Lists short enough for `IN`: stock SQLite binds 32,766 parameters at most."""
     remaining = iter(values)
     while group := list(islice(remaining, size)):

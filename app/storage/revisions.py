@@ -17,6 +17,8 @@ from tastegraph.models.scale import Scale
 
 DEFAULT_SCALE = Scale(1.0, 5.0)
 LOG_LENGTH = 10_000
+MOST_LOGGED = 50_000
+"""More changed rows than this are not replayed: loading a new snapshot is faster."""
 
 
 @dataclass
@@ -43,7 +45,13 @@ class Change(NamedTuple):
     revision: int
     token: int
     ratings: list[tuple[int, int, float]]
+    users: list[int]
+    items: list[int]
     reload: bool
+
+    @property
+    def size(self) -> int:
+        return len(self.ratings) + len(self.users) + len(self.items)
 
 
 @dataclass
@@ -52,6 +60,8 @@ class Revision:
 
     state: State
     ratings: list[tuple[int, int, float]] = field(default_factory=list)
+    described: dict[str, list[int]] = field(default_factory=lambda: {"user": [], "item": []})
+    """The keys whose title, categories or features changed."""
     reload: bool = False
     """The change is not in the log, so serving processes load a new snapshot."""
 
@@ -70,30 +80,32 @@ def revise(connection: Connection) -> Iterator[Revision]:
     before = read_state(connection, lock=True)
     revision = Revision(replace(before))
     yield revision
-    state = revision.state
-    if state == before and not revision.ratings and not revision.reload:
+    state, logged = revision.state, (revision.ratings, revision.described["user"], revision.described["item"])
+    if state == before and not any(logged) and not revision.reload:
         return
     state.revision, state.token = before.revision + 1, secrets.randbits(63)
-    change = Change(state.revision, state.token, [] if revision.reload else revision.ratings, revision.reload)
+    change = Change(state.revision, state.token, *logged, revision.reload)
+    if change.size > MOST_LOGGED:
+        change = Change(state.revision, state.token, [], [], [], reload=True)
     connection.execute(update(tables.state), asdict(state))
     connection.execute(insert(tables.changes), change._asdict())
     if state.revision % 100 == 0:
         connection.execute(delete(tables.changes).where(tables.changes.c.revision < state.revision - LOG_LENGTH))
 
 
-def changes_since(connection: Connection, state: State, most: int) -> list[Change] | None:
-    """What followed `state`, or None if the log cannot say or holds more than `most` ratings."""
+def changes_since(connection: Connection, state: State) -> list[Change] | None:
+    """What followed `state`, or None if the log cannot say or holds too much to replay."""
     log = tables.changes.c
     known = connection.scalar(select(log.token).where(log.revision == state.revision))
     if known != state.token:
         return None
     found: list[Change] = []
-    latest = state.revision
+    latest, most = state.revision, MOST_LOGGED
     while page := connection.execute(
         select(tables.changes).where(log.revision > latest).order_by(log.revision).limit(100)
     ).all():
-        found += [Change(*row) for row in page]
-        most -= sum(len(row.ratings) for row in page)
+        found += (Change(*row) for row in page)
+        most -= sum(change.size for change in found[-len(page) :])
         if most < 0 or any(row.reload for row in page):
             return None
         if len(page) < 100:

@@ -1,25 +1,62 @@
-"""Every stored rating as arrays, for a serving process or a trainer."""
+"""Everything that is stored, as of one revision, for a serving process, a trainer or an evaluation."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
-from sqlalchemy import Connection
+from numpy.typing import NDArray
+from sqlalchemy import Connection, Table
 
+from tastegraph.app.descriptions import Description
 from tastegraph.app.storage import tables
+from tastegraph.app.storage.catalogue import ITEMS, USERS, Kind, read_described
+from tastegraph.app.storage.revisions import State, read_state
+from tastegraph.models.arrays import Ints
+from tastegraph.models.graph import Nodes
 from tastegraph.models.ratings import Ratings
-
-_QUERY = f"SELECT user_key, item_key, rating FROM {tables.ratings.name}"
-_ROW = np.dtype([("user", np.int32), ("item", np.int32), ("rating", np.float32)])
+from tastegraph.models.side_information import Features, SideInformation
 
 
-def read_ratings(connection: Connection) -> Ratings:
-    """Sorted by user, then item, so that the same data trains the same on either database."""
-    driver: Any = connection.connection.driver_connection
+@dataclass(frozen=True)
+class Snapshot:
+    state: State
+    users: dict[int, Description]
+    items: dict[int, Description]
+    nodes: Nodes
+    ratings: Ratings
+    """Sorted, so that the same data trains the same on either database."""
+
+    @classmethod
+    def read(cls, connection: Connection) -> Self:
+        state = read_state(connection)
+        users, items = read_described(connection, USERS), read_described(connection, ITEMS)
+        information = _information(connection, USERS, users), _information(connection, ITEMS, items)
+        rows = _read(connection, tables.ratings, user_key="i4", item_key="i4", rating="f4")
+        ratings = Ratings.of(rows["user_key"], rows["item_key"], rows["rating"]).sorted()
+        return cls(state, users, items, Nodes(state.user_keys, state.item_keys, *information), ratings)
+
+
+def read_timestamps(connection: Connection) -> Ints:
+    """In the order of a snapshot's ratings."""
+    rows = _read(connection, tables.ratings, user_key="i4", item_key="i4", timestamp="i8")
+    timestamps: Ints = rows["timestamp"][np.lexsort((rows["item_key"], rows["user_key"]))]
+    return timestamps
+
+
+def _information(connection: Connection, kind: Kind, described: dict[int, Description]) -> SideInformation:
+    features: dict[int, Features] = {
+        key: node.model_features() for key, node in described.items() if node.features or node.categories
+    }
+    links = _read(connection, kind.links, source="i4", target="i4")
+    return SideInformation.of(features, links["source"], links["target"])
+
+
+def _read(connection: Connection, table: Table, **columns: str) -> NDArray[np.void]:
+    """Whole columns of numbers, streamed from the driver into a record array of the given dtypes."""
+    driver: Any = connection.connection.dbapi_connection
+    query, dtype = f"SELECT {', '.join(columns)} FROM {table.name}", np.dtype(list(columns.items()))
     if connection.dialect.name == "sqlite":
-        rows = np.fromiter(driver.execute(_QUERY), _ROW)
-    else:
-        with driver.cursor().copy(f"COPY ({_QUERY}) TO STDOUT (FORMAT BINARY)") as copy:
-            copy.set_types(["int4", "int4", "float8"])
-            rows = np.fromiter(copy.rows(), _ROW)
-    rows = rows[np.argsort(rows["user"].astype(np.int64) << 32 | rows["item"], kind="stable")]
-    return Ratings.of(rows["user"], rows["item"], rows["rating"])
+        return np.fromiter(driver.execute(query), dtype)
+    with driver.cursor().copy(f"COPY ({query}) TO STDOUT (FORMAT BINARY)") as copy:
+        copy.set_types([table.c[name].type.compile(connection.dialect).lower() for name in columns])
+        return np.fromiter(copy.rows(), dtype)

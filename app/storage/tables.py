@@ -40,6 +40,8 @@ changes = Table(
     Column("revision", BigInteger, primary_key=True, autoincrement=False),
     Column("token", BigInteger, nullable=False),
     Column("ratings", JSON, nullable=False),
+    Column("users", JSON, nullable=False),
+    Column("items", JSON, nullable=False),
     Column("reload", Boolean, nullable=False),
 )
 
@@ -48,6 +50,7 @@ users = Table(
     metadata,
     Column("key", Integer, primary_key=True, autoincrement=False),
     Column("id", Id, nullable=False, unique=True),
+    Column("features", JSON(none_as_null=True)),
 )
 
 items = Table(
@@ -57,6 +60,19 @@ items = Table(
     Column("id", Id, nullable=False, unique=True),
     Column("title", Text),
     Column("categories", JSON(none_as_null=True)),
+    Column("features", JSON(none_as_null=True)),
+)
+
+# Links have no direction, and are stored once, with the lower key as the source.
+user_links, item_links = (
+    Table(
+        f"tastegraph_{kind}_links",
+        metadata,
+        Column("source", Integer, primary_key=True),
+        Column("target", Integer, primary_key=True),
+        sqlite_with_rowid=False,
+    )
+    for kind in ("user", "item")
 )
 
 # No foreign keys: every writer holds the revision lock, and checking them would dominate an import.
@@ -78,6 +94,8 @@ versions = Table(
     Column("version", Integer, primary_key=True, autoincrement=False),
     Column("created_at", BigInteger, nullable=False),
     Column("sha256", Text, nullable=False),
+    Column("origin_token", BigInteger),
+    Column("members", JSON, nullable=False),
     Column("metrics", JSON, nullable=False),
 )
 

@@ -1,47 +1,71 @@
-"""Trained versions. Checkpoints live in the database, in chunks, so that replicas need no shared disk."""
+"""Model versions. Checkpoints live in the database, in chunks, so that replicas need no shared disk."""
 
 import hashlib
 from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
 
-from sqlalchemy import Connection, func, insert, select
+from sqlalchemy import Connection, exists, func, insert, select
 
 from tastegraph.app.errors import NotFound, Unavailable
 from tastegraph.app.storage import tables
-from tastegraph.app.storage.revisions import revise
+from tastegraph.app.storage.revisions import read_state, revise
 from tastegraph.app.values import now
 
 _CHUNK_BYTES = 4 * 2**20
+_version = tables.versions.c
 
 
-def add_version(connection: Connection, checkpoint: bytes, metrics: Mapping[str, object]) -> int:
-    """Store a checkpoint as the next version, and make it the active one."""
-    with revise(connection) as revision:
-        version: int = (connection.scalar(select(func.max(tables.versions.c.version))) or 0) + 1
-        digest = hashlib.sha256(checkpoint).hexdigest()
-        row = {"version": version, "created_at": now(), "sha256": digest, "metrics": metrics}
-        connection.execute(insert(tables.versions), row)
-        for position, start in enumerate(range(0, len(checkpoint), _CHUNK_BYTES)):
-            chunk = {
-                "version": version,
-                "position": position,
-                "data": checkpoint[start : start + _CHUNK_BYTES],
-            }
-            connection.execute(insert(tables.chunks), chunk)
-        revision.state.active_version = version
+@dataclass(frozen=True)
+class Version:
+    version: int
+    created_at: int
+    sha256: str
+    """Identifies the checkpoint even where a restore from backup has reused its number."""
+    origin_token: int | None
+    members: list[str]
+    metrics: dict[str, Any]
+
+
+def add_version(
+    connection: Connection, checkpoint: bytes, members: list[str], metrics: Mapping[str, object], token: int | None
+) -> int:
+    """Store a checkpoint as the next version. `token` is that of the revision that it was trained on."""
+    read_state(connection, lock=True)
+    version: int = (connection.scalar(select(func.max(_version.version))) or 0) + 1
+    row = Version(version, now(), hashlib.sha256(checkpoint).hexdigest(), token, members, dict(metrics))
+    connection.execute(insert(tables.versions), vars(row))
+    for position, start in enumerate(range(0, len(checkpoint), _CHUNK_BYTES)):
+        chunk = {"version": version, "position": position, "data": checkpoint[start : start + _CHUNK_BYTES]}
+        connection.execute(insert(tables.chunks), chunk)
     return version
 
 
-def read_digest(connection: Connection, version: int) -> str:
-    """Identifies a checkpoint even where a restore from backup has reused its number."""
-    digest: str | None = connection.scalar(select(tables.versions.c.sha256).where(tables.versions.c.version == version))
-    if digest is None:
-        raise NotFound(f"There is no model version {version}.")
-    return digest
+def activate(connection: Connection, version: int) -> None:
+    with revise(connection) as revision:
+        revision.state.active_version = read_version(connection, version).version
+
+
+def list_versions(connection: Connection) -> list[Version]:
+    return [Version(**row._asdict()) for row in connection.execute(select(tables.versions).order_by(_version.version))]
+
+
+def read_version(connection: Connection, version: int) -> Version:
+    row = connection.execute(select(tables.versions).where(_version.version == version)).first()
+    if row is None:
+        raise NotFound(f"There is no model version {version}. `tastegraph models list` shows those that exist.")
+    return Version(**row._asdict())
 
 
 def read_checkpoint(connection: Connection, version: int) -> bytes:
     chunk = tables.chunks.c
     data = b"".join(connection.scalars(select(chunk.data).where(chunk.version == version).order_by(chunk.position)))
-    if hashlib.sha256(data).hexdigest() != read_digest(connection, version):
+    if hashlib.sha256(data).hexdigest() != read_version(connection, version).sha256:
         raise Unavailable(f"The checkpoint of model version {version} is damaged. Train a new one.")
     return data
+
+
+def has_passed_through(connection: Connection, token: int) -> bool:
+    """Whether a revision is in this database's own past, so that its keys mean the same users and items here."""
+    logged, trained_on = exists().where(tables.changes.c.token == token), exists().where(_version.origin_token == token)
+    return bool(connection.scalar(select(logged | trained_on)))

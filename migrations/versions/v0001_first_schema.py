@@ -28,12 +28,15 @@ def upgrade() -> None:
         sa.Column("revision", sa.BigInteger, primary_key=True, autoincrement=False),
         sa.Column("token", sa.BigInteger, nullable=False),
         sa.Column("ratings", sa.JSON, nullable=False),
+        sa.Column("users", sa.JSON, nullable=False),
+        sa.Column("items", sa.JSON, nullable=False),
         sa.Column("reload", sa.Boolean, nullable=False),
     )
     op.create_table(
         "tastegraph_users",
         sa.Column("key", sa.Integer, primary_key=True, autoincrement=False),
         sa.Column("id", id_type, nullable=False, unique=True),
+        sa.Column("features", sa.JSON),
     )
     op.create_table(
         "tastegraph_items",
@@ -41,7 +44,15 @@ def upgrade() -> None:
         sa.Column("id", id_type, nullable=False, unique=True),
         sa.Column("title", sa.Text),
         sa.Column("categories", sa.JSON),
+        sa.Column("features", sa.JSON),
     )
+    for kind in ("user", "item"):
+        op.create_table(
+            f"tastegraph_{kind}_links",
+            sa.Column("source", sa.Integer, primary_key=True),
+            sa.Column("target", sa.Integer, primary_key=True),
+            sqlite_with_rowid=False,
+        )
     op.create_table(
         "tastegraph_ratings",
         sa.Column("user_key", sa.Integer, primary_key=True),
@@ -57,6 +68,8 @@ def upgrade() -> None:
         sa.Column("version", sa.Integer, primary_key=True, autoincrement=False),
         sa.Column("created_at", sa.BigInteger, nullable=False),
         sa.Column("sha256", sa.Text, nullable=False),
+        sa.Column("origin_token", sa.BigInteger),
+        sa.Column("members", sa.JSON, nullable=False),
         sa.Column("metrics", sa.JSON, nullable=False),
     )
     op.create_table(
@@ -88,4 +101,4 @@ def upgrade() -> None:
     )
     first = {"revision": 0, "token": secrets.randbits(63)}
     op.bulk_insert(state, [{"id": 1, "identity": secrets.token_hex(8), "user_keys": 0, "item_keys": 0, **first}])
-    op.bulk_insert(changes, [{"ratings": [], "reload": False, **first}])
+    op.bulk_insert(changes, [{"ratings": [], "users": [], "items": [], "reload": False, **first}])

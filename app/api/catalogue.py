@@ -1,0 +1,132 @@
+"""Describing users and items."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Request
+from fastapi import Body as InBody
+from pydantic import BaseModel, Field, PlainValidator
+
+from tastegraph.app.api.fields import MAX_BATCH, Body, Id, UrlId, service_of
+from tastegraph.app.descriptions import Description, Edit, parse_categories, parse_features, parse_text
+from tastegraph.app.errors import InvalidInput
+from tastegraph.app.storage import catalogue
+from tastegraph.app.storage.catalogue import ITEMS, USERS, Kind
+
+router = APIRouter(tags=["users and items"])
+
+Features = dict[str, bool | int | float | str | list[str] | None]
+
+
+class UserFields(Body):
+    features: Annotated[Any, PlainValidator(parse_features, json_schema_input_type=Features)] | None = Field(
+        None, examples=[{"age": 31, "country": "NZ", "interests": ["hiking", "jazz"]}]
+    )
+
+
+class ItemFields(UserFields):
+    title: Annotated[str, PlainValidator(parse_text, json_schema_input_type=str)] | None = None
+    categories: Annotated[Any, PlainValidator(parse_categories, json_schema_input_type=list[str])] | None = None
+
+
+class UserBody(UserFields):
+    user: Id | None = Field(None, description="If given, the id in the path.")
+
+
+class ItemBody(ItemFields):
+    item: Id | None = Field(None, description="If given, the id in the path.")
+
+
+class UserRow(UserFields):
+    user: Id
+
+
+class ItemRow(ItemFields):
+    item: Id
+
+
+class User(BaseModel):
+    user: str
+    features: Features
+
+
+class Item(BaseModel):
+    item: str
+    title: str | None
+    categories: list[str]
+    features: Features
+
+
+class AcceptedRows(BaseModel):
+    accepted: int
+
+
+@router.get("/users/{user:id}")
+def get_user(request: Request, user: UrlId) -> User:
+    return _user(catalogue.get(service_of(request).database, USERS, user))
+
+
+@router.put("/users/{user:id}")
+def replace_user(request: Request, user: UrlId, body: UserBody) -> User:
+    """Create the user, or replace every field. Ratings stay."""
+    return _user(_edit_one(request, USERS, user, dict(body)))
+
+
+@router.patch("/users/{user:id}")
+def change_user(request: Request, user: UrlId, body: UserBody) -> User:
+    """Create the user, or change the fields given."""
+    return _user(_edit_one(request, USERS, user, _given(body)))
+
+
+@router.post("/users")
+def change_users(request: Request, body: Annotated[list[UserRow], InBody(max_length=MAX_BATCH)]) -> AcceptedRows:
+    """Create users or change the fields given, all or nothing."""
+    return _edit_many(request, USERS, body)
+
+
+@router.get("/items/{item:id}")
+def get_item(request: Request, item: UrlId) -> Item:
+    return _item(catalogue.get(service_of(request).database, ITEMS, item))
+
+
+@router.put("/items/{item:id}")
+def replace_item(request: Request, item: UrlId, body: ItemBody) -> Item:
+    """Create the item, or replace every field. Ratings stay."""
+    return _item(_edit_one(request, ITEMS, item, dict(body)))
+
+
+@router.patch("/items/{item:id}")
+def change_item(request: Request, item: UrlId, body: ItemBody) -> Item:
+    """Create the item, or change the fields given."""
+    return _item(_edit_one(request, ITEMS, item, _given(body)))
+
+
+@router.post("/items")
+def change_items(request: Request, body: Annotated[list[ItemRow], InBody(max_length=MAX_BATCH)]) -> AcceptedRows:
+    """Create items or change the fields given, all or nothing."""
+    return _edit_many(request, ITEMS, body)
+
+
+def _given(body: Body) -> dict[str, Any]:
+    return {name: getattr(body, name) for name in body.model_fields_set}
+
+
+def _edit_one(request: Request, kind: Kind, id: str, fields: dict[str, Any]) -> Description:
+    if fields.pop(kind.name, None) not in (None, id):
+        raise InvalidInput(f"{kind.name}: it differs from the id in the path; leave it out")
+    _, edited = catalogue.edit(service_of(request).database, kind, [Edit(id, fields)])
+    assert edited is not None
+    return edited
+
+
+def _edit_many(request: Request, kind: Kind, rows: Sequence[Body]) -> AcceptedRows:
+    edits = (Edit(fields.pop(kind.name), fields) for fields in map(_given, rows))
+    return AcceptedRows(accepted=catalogue.edit(service_of(request).database, kind, edits)[0].rows)
+
+
+def _user(user: Description) -> User:
+    return User(user=user.id, features=dict(user.features or {}))
+
+
+def _item(item: Description) -> Item:
+    return Item(item=item.id, title=item.title, categories=item.categories or [], features=dict(item.features or {}))

@@ -1,0 +1,82 @@
+"""Checkpoints on their way between the models, the database and files."""
+
+import os
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from sqlalchemy import Connection
+
+from tastegraph.app.errors import InvalidInput
+from tastegraph.app.storage import versions
+from tastegraph.app.storage.database import Database
+from tastegraph.app.storage.revisions import read_state
+from tastegraph.models.checkpoint import Checkpoint, CheckpointError
+
+CPU = torch.device("cpu")
+
+
+class ImportedModel(NamedTuple):
+    version: int
+    whole: bool
+    activated: bool
+
+
+def store(connection: Connection, checkpoint: Checkpoint, *, activate: bool) -> int:
+    members = [str(name) for name in checkpoint.model.members]
+    version = versions.add_version(connection, checkpoint.to_bytes(), members, checkpoint.metrics, checkpoint.origin)
+    if activate:
+        versions.activate(connection, version)
+    return version
+
+
+def load(connection: Connection, version: int, device: torch.device) -> Checkpoint:
+    return _parse(versions.read_checkpoint(connection, version), f"Model version {version}", device)
+
+
+def activate(database: Database, version: int) -> None:
+    """Only a version that loads, since every replica is about to try."""
+    with database.read() as connection:
+        load(connection, version, CPU)
+    with database.write() as connection:
+        versions.activate(connection, version)
+
+
+def export_file(database: Database, version: int, path: Path) -> None:
+    with database.read() as connection:
+        data = versions.read_checkpoint(connection, version)
+    if not path.parent.is_dir() or path.is_dir():
+        raise InvalidInput(f"{path}: name a file in a folder that exists.")
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        draft = Path(folder, "draft")
+        draft.write_bytes(data)
+        os.replace(draft, path)
+
+
+def import_file(database: Database, path: Path) -> ImportedModel:
+    """A checkpoint from any other database brings only its IGMC: the rest is tied to that database's keys."""
+    checkpoint = read_file(path, CPU)
+    with database.write() as connection:
+        state = read_state(connection, lock=True)
+        whole = checkpoint.origin is not None and versions.has_passed_through(connection, checkpoint.origin)
+        checkpoint = checkpoint if whole else for_other_data(checkpoint, path)
+        first = state.active_version is None
+        return ImportedModel(store(connection, checkpoint, activate=first), whole, first)
+
+
+def read_file(path: Path, device: torch.device) -> Checkpoint:
+    return _parse(path.read_bytes(), str(path), device)
+
+
+def for_other_data(checkpoint: Checkpoint, path: Path) -> Checkpoint:
+    if (model := checkpoint.model.inductive_part()) is None:
+        raise InvalidInput(f"{path} was trained on other data and holds no IGMC, so none of it can be used here.")
+    return Checkpoint(model, checkpoint.scale)
+
+
+def _parse(data: bytes, name: str, device: torch.device) -> Checkpoint:
+    try:
+        return Checkpoint.from_bytes(data, device)
+    except CheckpointError as error:
+        raise InvalidInput(f"{name} cannot be loaded: {error}.") from None

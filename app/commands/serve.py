@@ -1,0 +1,60 @@
+"""`serve` and `trainer`."""
+
+import time
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from tastegraph.app.commands.options import connect
+from tastegraph.app.commands.train import train_and_activate
+
+if TYPE_CHECKING:
+    from tastegraph.app.settings import Settings
+
+
+def serve(
+    demo: Annotated[bool, Option("--demo", help="Serve a generated catalogue, apart from your data.")] = False,
+    host: Annotated[str, Option(help="Beyond loopback, both keys must be set.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=1, max=65535)] = 8000,
+    workers: Annotated[int, Option(min=1, help="Server processes.")] = 1,
+    no_trainer: Annotated[bool, Option("--no-trainer", help="Leave jobs to `tastegraph trainer`.")] = False,
+) -> None:
+    """Serve the HTTP API, and run training jobs."""
+    started = time.monotonic()
+    from tastegraph.app import demo as demo_data
+    from tastegraph.app import server
+    from tastegraph.app.settings import Settings
+    from tastegraph.app.storage.revisions import read_state
+    from tastegraph.app.storage.schema import open_database
+
+    settings = demo_data.demo_settings(Settings.load()) if demo else Settings.load()
+    server.check_address(settings, host, port)
+    settings.resolve_admin_key()
+    _check_device(settings)
+    database = open_database(settings, upgrade=True)
+    if demo:
+        with database.read() as connection:
+            untrained = read_state(connection).active_version is None
+        if untrained:
+            demo_data.fill(database)
+            train_and_activate(settings, database, started, demo_data.TRAINING_SECONDS)
+        print(demo_data.invitation(settings, f"http://{f'[{host}]' if ':' in host else host}:{port}"), flush=True)
+    server.serve(settings, database, host, port, workers, trainer=not no_trainer)
+
+
+def trainer() -> None:
+    """Run queued training jobs until stopped."""
+    from tastegraph.app.trainer import Trainer
+
+    settings, database = connect(upgrade=True)
+    _check_device(settings)
+    print("Waiting for training jobs.", flush=True)
+    Trainer(settings, database).run()
+
+
+def _check_device(settings: "Settings") -> None:
+    """Only CUDA can be missing, so otherwise this process is spared importing torch."""
+    if settings.device.startswith("cuda"):
+        from tastegraph.app.training import device_of
+
+        device_of(settings)

@@ -1,0 +1,90 @@
+"""What may describe a user or an item, by the same rules in requests and in files."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from tastegraph.app.errors import InvalidInput, quoted
+
+FeatureValue = float | str | list[str]
+
+MAX_TEXT = 2000
+MAX_FEATURES = 2000
+MAX_CATEGORIES = 1000
+_MAX_NUMBER = 1e30
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+class Description(NamedTuple):
+    """A user has features only."""
+
+    id: str
+    features: dict[str, FeatureValue] | None = None
+    title: str | None = None
+    categories: list[str] | None = None
+
+    def model_features(self) -> dict[str, FeatureValue]:
+        """An item's categories are side information too, under a name that no feature can have."""
+        return (self.features or {}) | ({"": self.categories} if self.categories else {})
+
+
+class Edit(NamedTuple):
+    """New values for some fields of a `Description`. The others stay as they are."""
+
+    id: str
+    fields: Mapping[str, object]
+    merge_features: bool = False
+    """Change only the features that are named, and remove those that are None."""
+
+    def applied_to(self, stored: Description) -> Description:
+        edited = stored._replace(**self.fields)  # type: ignore[arg-type]
+        features = ((stored.features or {}) if self.merge_features else {}) | (edited.features or {})
+        kept = {name: value for name, value in features.items() if value is not None}
+        return edited._replace(features=kept or None, title=edited.title or None, categories=edited.categories or None)
+
+
+def parse_text(value: object) -> str:
+    if not isinstance(value, str):
+        raise InvalidInput(f"{quoted(value)} is not text")
+    if len(value) > MAX_TEXT:
+        raise InvalidInput(f"it has {len(value):,} characters, and the limit is {MAX_TEXT:,}")
+    if _UNSTORABLE.search(value):
+        raise InvalidInput(f"{quoted(value)} holds a NUL or a lone surrogate; remove it")
+    return value
+
+
+def parse_categories(value: object) -> list[str]:
+    if not isinstance(value, list):
+        raise InvalidInput(f"categories are a list of text, not {quoted(value)}")
+    if len(value) > MAX_CATEGORIES:
+        raise InvalidInput(f"it has {len(value):,} categories, and the limit is {MAX_CATEGORIES:,}")
+    return list(dict.fromkeys(text for each in value if (text := parse_text(str(each) if type(each) is int else each))))
+
+
+def parse_features(value: object) -> dict[str, FeatureValue | None]:
+    """Each is a number, a category, a list of categories, or None if it is missing."""
+    if not isinstance(value, dict):
+        raise InvalidInput(f"features are an object of names and values, not {quoted(value)}")
+    if len(value) > MAX_FEATURES:
+        raise InvalidInput(f"there are {len(value):,} features, and the limit is {MAX_FEATURES:,}")
+    features = {}
+    for name, given in value.items():
+        try:
+            if not parse_text(name):
+                raise InvalidInput("a feature needs a name")
+            features[name] = _feature(given)
+        except InvalidInput as error:
+            raise InvalidInput(f"{quoted(name)}: {error}") from None
+    return features
+
+
+def _feature(value: object) -> FeatureValue | None:
+    if isinstance(value, int | float):
+        if not abs(value) <= _MAX_NUMBER:
+            raise InvalidInput(f"{quoted(value)} is not a finite number; write null if it is missing")
+        return value
+    if isinstance(value, dict):
+        raise InvalidInput("a feature is a number, a category or a list of categories, not an object")
+    if isinstance(value, list):
+        return parse_categories(value)
+    return None if value is None else parse_text(value)

@@ -1,0 +1,1 @@
+"""Measuring models on ratings that they have not seen."""

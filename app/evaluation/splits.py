@@ -1,0 +1,66 @@
+"""Training data and test ratings, from files or from the stored ratings. Nothing stored is changed."""
+
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from tastegraph.app.errors import InvalidInput
+from tastegraph.app.files.importing import blaming, import_file
+from tastegraph.app.files.kinds import FileKind
+from tastegraph.app.files.ratings import RatingsFile
+from tastegraph.app.settings import Settings
+from tastegraph.app.storage.schema import open_database
+from tastegraph.app.storage.snapshot import Snapshot, read_timestamps
+from tastegraph.models.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Split:
+    train: Snapshot
+    pairs: list[tuple[str, str]]
+    ratings: Floats
+
+
+def from_files(settings: Settings, files: Mapping[FileKind, Path], test: Path, encoding: str | None = None) -> Split:
+    """The files go through the ordinary import, into a database that is then thrown away."""
+    with blaming(test):
+        rows = list(RatingsFile(test, encoding=encoding).rows())
+        if not rows:
+            raise InvalidInput("there are no ratings in it")
+    with tempfile.TemporaryDirectory() as home:
+        database = open_database(settings.model_copy(update={"home": Path(home), "database_url": None}))
+        try:
+            for kind, path in files.items():
+                import_file(database, path, kind, encoding=encoding)
+            with database.read() as connection:
+                train = Snapshot.read(connection)
+        finally:
+            database.close()
+    return Split(train, [(row[1], row[2]) for row in rows], np.array([row[3] for row in rows]))
+
+
+def from_stored(settings: Settings, by: Literal["random", "time"], test_share: float, seed: int) -> Split:
+    # Opening with a scale would store it.
+    with open_database(settings.model_copy(update={"scale": None})).read() as connection:
+        stored = Snapshot.read(connection)
+        times = read_timestamps(connection) if by == "time" else None
+    count = len(stored.ratings)
+    tested = round(count * test_share)
+    if not 0 < tested < count:
+        raise InvalidInput(f"{count} stored ratings are too few to split. Import more, or give --train and --test.")
+    if times is None:
+        is_test = np.random.default_rng(seed).permutation(count) < tested
+    else:
+        is_test = times > np.sort(times)[-tested - 1]
+        if not is_test.any():
+            raise InvalidInput("The latest ratings all have the same time, or none. Use --split random.")
+    test = stored.ratings[is_test]
+    pairs = [
+        (stored.users[user].id, stored.items[item].id)
+        for user, item in zip(test.users.tolist(), test.items.tolist(), strict=True)
+    ]
+    return Split(replace(stored, ratings=stored.ratings[~is_test]), pairs, test.values)

@@ -1,0 +1,1 @@
+"""Measurements, and the plain implementations that they and the tests compare against."""

@@ -1,0 +1,43 @@
+import time
+from dataclasses import replace
+
+import pytest
+import torch
+
+from tastegraph.models import pipeline
+from tastegraph.models.config import Config, GCMCConfig, IGMCConfig
+from tastegraph.models.graph import Nodes
+from tastegraph.models.scale import Scale
+from tastegraph.models.synthetic import generate
+from tastegraph.models.training import Budget
+
+CPU = torch.device("cpu")
+STARS = Scale(1, 5)
+NODES = Nodes(200, 80)
+QUICK = Config(GCMCConfig(hidden=50, embedding=16, epochs=200), IGMCConfig(epochs=2, max_nodes_per_hop=30))
+
+
+def train(ratings, nodes=NODES, scale=STARS, config=QUICK, seconds=600, device=CPU, **options):
+    data = pipeline.Data(ratings, nodes, scale)
+    return pipeline.train(data, Budget(time.monotonic() + seconds), device, config=config, **options).model
+
+
+@pytest.fixture(scope="session")
+def world():
+    world = generate(NODES.num_users, NODES.num_items, 12_000)
+    return replace(world, opinions=world.opinions[:5500])
+
+
+@pytest.fixture(scope="session")
+def seen(world):
+    return world.ratings[:5000]
+
+
+@pytest.fixture(scope="session")
+def unseen(world):
+    return world.ratings[5000:]
+
+
+@pytest.fixture(scope="session")
+def model(seen):
+    return train(seen)

@@ -1,0 +1,54 @@
+import math
+
+import numpy as np
+import pytest
+
+from tastegraph.models.config import ListConfig
+from tastegraph.models.ease import EASE
+from tastegraph.models.graph import Nodes, RatingGraph
+from tastegraph.models.metrics import ndcg, recall
+from tastegraph.models.model import Model
+from tastegraph.models.recommender import UNKNOWN, Recommender
+from tastegraph.models.synthetic import generate
+from tastegraph.models.training import Budget
+from tests.models.conftest import NODES, STARS
+
+
+def test_affinity_is_ease(seen):
+    rated = np.zeros((NODES.num_users, NODES.num_items))
+    rated[seen.users, seen.items] = 1
+    precision = np.linalg.inv(rated.T @ rated + 50 * np.eye(NODES.num_items))
+    weights = np.eye(NODES.num_items) - precision / precision.diagonal()
+
+    affinity, history = EASE(seen, NODES, ListConfig()).fit(50, Budget(math.inf)), np.flatnonzero(rated[3])
+    scores = affinity.scores(RatingGraph(seen, NODES), history, np.ones(len(history), np.float32))
+    np.testing.assert_allclose(scores, rated[3] @ weights, atol=1e-3)
+
+
+def test_blocks_and_the_live_walk_come_close_to_exact_ease():
+    ratings, nodes = generate(1500, 1200, 40_000).ratings, Nodes(1500, 1200)
+    seen, unseen = ratings[:32_000], ratings[32_000:]
+    graph = RatingGraph(seen, nodes)
+
+    def quality(model, personal=True):
+        recommender, gains = Recommender(model, graph, STARS), []
+        for user in np.unique(unseen.users)[:400]:
+            listed = recommender.shortlist(user if personal else UNKNOWN, 100).items
+            listed = listed[~np.isin(listed, graph.users.row(user)[0])]
+            gains.append(ndcg(listed.tolist(), set(unseen.items[unseen.users == user])))
+        return np.mean(gains)
+
+    exact, blocks = (
+        quality(Model(affinity=EASE(seen, nodes, config).fit(300, Budget(math.inf))))
+        for config in (ListConfig(), ListConfig(exact_items=100, block_items=256))
+    )
+    popular = quality(Model(), personal=False)
+    assert exact > 1.3 * popular
+    assert blocks > 0.9 * exact
+    assert quality(Model()) > 1.15 * popular
+
+
+def test_ndcg_and_recall_by_hand():
+    assert ndcg(["a", "b", "c"], {"b", "z"}) == pytest.approx((1 / math.log2(3)) / (1 + 1 / math.log2(3)))
+    assert ndcg(range(20), set(range(15))) == pytest.approx(1)
+    assert recall(range(20), {1, 15}) == 0.5

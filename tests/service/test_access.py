@@ -1,0 +1,67 @@
+import stat
+
+import pytest
+
+from tests.service.conftest import ADMIN, detail, ok
+from tests.service.servers import free_port
+
+CLIENT = {"Authorization": "Bearer api-secret"}
+
+
+def test_every_route_but_the_probes_needs_a_key(local):
+    api = local.client(api_key="api-secret")
+    paths = ok(api.get("/openapi.json"))["paths"]
+    for path in ("/docs", "/healthz", "/readyz"):
+        assert api.get(path).status_code == 200
+    for path in paths.keys() - {"/healthz", "/readyz"}:
+        for method in paths[path]:
+            statuses = [
+                api.request(method, path, headers=headers).status_code
+                for headers in ({}, {"Authorization": "Bearer wrong"}, {"Authorization": "api-secret"}, CLIENT, ADMIN)
+            ]
+            assert statuses[:3] == [401] * 3
+            assert (statuses[3] == 403) if path.startswith("/admin") else statuses[3] in (200, 404, 422)
+            assert statuses[4] in (200, 202, 404, 422)
+
+
+def test_with_no_keys_set_admin_needs_the_generated_one_and_web_pages_are_kept_out(local):
+    api = local.client(admin_key="")
+    key_file = local.folder / "home/admin.key"
+    key = key_file.read_text().strip()
+    assert stat.S_IMODE(key_file.stat().st_mode) == 0o600
+    assert detail(api.post("/admin/retrain"), 401)
+    assert detail(api.post("/admin/retrain", headers={"Authorization": "Bearer "}), 401)
+    assert local.client(admin_key="").post("/admin/retrain", headers={"Authorization": f"Bearer {key}"}).is_success
+    assert api.get("/recommend/a", headers={"Origin": "http://localhost"}).is_success
+    assert detail(api.get("/recommend/a", headers={"Host": "rebound.example"}), 403)
+    assert detail(api.post("/ratings", json=[], headers={"Origin": "https://elsewhere.example"}), 403)
+
+
+def test_the_server_refuses_to_leave_loopback_without_both_keys(local):
+    assert "TASTEGRAPH_API_KEY" in local.refused("serve", "--host", "0.0.0.0")
+    assert "TASTEGRAPH_ADMIN_KEY" in local.refused("serve", "--host", "0.0.0.0", api_key="k", admin_key="")
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("scale", "5:1"),
+        ("scale", "1-5"),
+        ("cache_ttl", "-1"),
+        ("device", "cuda:99"),
+        ("device", "abacus"),
+        ("api_key", "admin-secret"),
+        ("redis_url", "localhost"),
+        ("database_url", "mysql://user:hunter2@localhost/db"),
+        ("database_url", "postgres://user:hunter2@127.0.0.1:{closed}/db"),
+    ],
+)
+def test_a_bad_setting_is_named_without_its_secret(local, name, value):
+    message = local.refused("train", **{name: value.format(closed=free_port())})
+    assert f"TASTEGRAPH_{name.upper()}" in message
+    assert "hunter2" not in message
+
+
+def test_settings_are_read_from_a_dotenv_file(local):
+    local.file("TASTEGRAPH_SCALE=0:100\nUNRELATED=1\n", ".env")
+    assert "Scale: 0:100" in local.run("import", local.file("a,b,3\n"))

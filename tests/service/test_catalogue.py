@@ -1,0 +1,104 @@
+import json
+
+import pytest
+
+from tests.service.conftest import detail, listed, ok, predict, rate
+
+
+def test_put_replaces_and_patch_and_post_change_what_is_given(api):
+    assert detail(api.get("/items/a/b"), 404)
+    fields = {"title": "Zoë", "categories": ["x", "y"], "features": {"pages": 12, "tags": ["t"], "cover": "hard"}}
+    assert ok(api.put("/items/a/b", json=fields)) == ok(api.get("/items/a%2Fb")) == {"item": "a/b", **fields}
+    assert ok(api.patch("/items/a/b", json={"title": "New"})) == {"item": "a/b", **fields, "title": "New"}
+    rows = [{"item": "a/b", "features": {"pages": None, "price": 1.5}}, {"item": 7}, {"item": "7", "title": "Seven"}]
+    assert ok(api.post("/items", json=rows)) == {"accepted": 3}
+    assert ok(api.get("/items/a/b")) == {"item": "a/b", **fields, "title": "New", "features": {"price": 1.5}}
+    assert ok(api.get("/items/7"))["title"] == "Seven"
+    assert ok(api.put("/items/a/b", json={})) == {"item": "a/b", "title": None, "categories": [], "features": {}}
+
+    ok(api.post("/users", json=[{"user": "ada", "features": {"age": 31}}]))
+    assert ok(api.patch("/users/ada", json={})) == {"user": "ada", "features": {"age": 31}}
+    assert (
+        ok(api.put("/users/ada", json={"user": "ada"})) == ok(api.get("/users/ada")) == {"user": "ada", "features": {}}
+    )
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [
+        ("title", 5),
+        ("title", "a\x00"),
+        ("title", "x" * 2001),
+        ("categories", "drama"),
+        ("categories", ["\ud800"]),
+        ("features", [1]),
+        ("features", {"a": float("nan")}),
+        ("features", {"a": {"b": 1}}),
+        ("features", {"a": [[1]]}),
+        ("features", {"": 1}),
+    ],
+)
+def test_a_bad_description_is_named_and_stores_nothing(local, field, value):
+    api, body = local.client(), json.dumps([{"item": "a"}, {"item": "b", field: value}])
+    response = api.post("/items", content=body, headers={"Content-Type": "application/json"})
+    assert detail(response).startswith(f"[1].{field}: ")
+    assert detail(api.get("/items/a"), 404)
+
+
+def test_a_new_title_shows_at_once_in_cached_lists_on_another_replica(site):
+    writer, reader = site.client(), site.client()
+    rate(writer, "bob", "book", 5)
+    assert listed(reader, "ada", k=1) == ["book"]
+    ok(writer.patch("/items/book", json={"title": "Emma", "categories": ["Novel"]}))
+    entry = ok(reader.get("/recommend/ada?k=1"))["items"][0]
+    assert (entry["title"], entry["categories"]) == ("Emma", ["Novel"])
+
+
+def test_imported_side_information_reaches_the_model_and_stays_live(site):
+    site.run("import", site.ratings_file())
+    site.run(
+        "import", site.file("user,age,job\n" + "".join(f"u{n},{n},job{n % 3}\n" for n in range(120))), "--kind", "users"
+    )
+    links = site.file("source,target\ni1,i2\ni2,i1\ni3,i3\ni4,linked\n")
+    assert "2 added" in site.run("import", links, "--kind", "item-links")
+    assert "0 added" in site.run("import", links, "--kind", "item-links")
+    site.train("--model", "gcmc")
+    api = site.client()
+    assert predict(api, "u1", "linked")["item_known"]
+
+    def changes_the_prediction(change):
+        before = predict(api, "u1", "i2")["rating"]
+        change()
+        return predict(api, "u1", "i2")["rating"] != before
+
+    assert changes_the_prediction(lambda: ok(api.put("/users/u1", json={"features": {"age": 99, "job": "job2"}})))
+    assert changes_the_prediction(lambda: site.run("import", site.file("i2,i4\n"), "--kind", "item-links"))
+    assert predict(api, "u1", "i2") == pytest.approx(predict(site.client(cache_ttl="0"), "u1", "i2"))
+
+
+def test_a_catalogue_file_types_its_columns_and_changes_only_them(site):
+    api = site.client()
+    ok(api.put("/items/1", json={"title": "Old", "features": {"kept": 1, "price": 9}}))
+    text = (
+        "Our films\nmovieId;Title;Genres;price;code;tags\n"
+        '1;"One; two";Drama|War;;007;a|b\n2;;(no genres listed);2,5;12;c\n'
+    )
+    assert "2 added or updated" in site.run("import", site.file(text), "--kind", "items")
+    assert [list(ok(api.get(f"/items/{id}")).values()) for id in (1, 2)] == [
+        ["1", "One; two", ["Drama", "War"], {"kept": 1, "code": "007", "tags": ["a", "b"]}],
+        ["2", None, [], {"price": 2.5, "code": "12", "tags": ["c"]}],
+    ]
+    assert "0 added or updated" in site.run("import", site.file(text), "--kind", "items")
+    assert "line 3, item" in site.refused("import", site.file("item,title\n3,Fine\n,Nameless\n"), "--kind", "items")
+    assert "--columns" in site.refused("import", site.file("3,Fine\n"), "--kind", "items")
+    assert detail(api.get("/items/3"), 404)
+
+
+def test_the_movielens_100k_layouts_are_known_by_name(local):
+    flags = "|".join("0" + "10001" + "0" * 13)
+    item = f'5|Café, "Le" (1999)|01-Jan-1999||http://example.com/5|{flags}\n'.encode("latin-1")
+    local.run("import", local.file(item, "u.item"), "--kind", "items")
+    local.run("import", local.file("5|40|F|pilot|01234\n", "u.user"), "--kind", "users")
+    api = local.client()
+    assert list(ok(api.get("/items/5")).values()) == ["5", 'Café, "Le" (1999)', ["Action", "Comedy"], {"year": 1999}]
+    assert ok(api.get("/users/5"))["features"] == {"age": 40, "gender": "F", "occupation": "pilot"}

@@ -1,0 +1,101 @@
+import signal
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+from tests.service.conftest import listed, ok, predict, rate, stored
+from tests.service.servers import redis_server, wait_for
+
+
+def test_a_new_user_gets_a_personal_list_on_the_next_request_to_another_replica(trained):
+    writer, reader = trained.client(), trained.client()
+    impersonal = listed(reader, "ada")
+    genre = [f"i{n}" for n in range(2, 60, 8)]
+    ok(writer.post("/ratings", json=[{"user": "ada", "item": item, "rating": 5} for item in genre[:5]]))
+    answer = ok(reader.get("/recommend/ada"))
+    items = [entry["item"] for entry in answer["items"]]
+    assert answer["personalized"]
+    assert items != impersonal
+    assert not set(items) & set(genre[:5])
+    assert set(items) & set(genre[5:])
+
+
+def test_a_changed_rating_changes_cached_predictions_for_its_user_and_its_item(trained):
+    writer, reader = trained.client(), trained.client()
+    rate(writer, "u1", "i1", 1)
+    asked = [(*pair, model) for pair in (("u1", "i2"), ("u2", "i1")) for model in ("auto", "gcmc", "igmc")]
+    before = [predict(reader, user, item, model=model) for user, item, model in asked]
+    rate(writer, "u1", "i1", 5)
+    uncached = trained.client(cache_ttl="0")
+    for (user, item, model), old in zip(asked, before, strict=True):
+        new = predict(reader, user, item, model=model)
+        assert new["rating"] != old["rating"]
+        assert new == pytest.approx(predict(uncached, user, item, model=model), abs=4e-4)
+
+
+def test_no_read_is_stale_under_concurrent_writes(site):
+    site.run("import", site.ratings_file())
+    replicas = site.client(), site.client()
+
+    def browse(number):
+        user = f"visitor{number}"
+        for turn in range(12):
+            first = listed(replicas[turn % 2], user, k=3)[0]
+            rate(replicas[number % 2], user, first, 4)
+            assert all(first not in listed(replica, user, k=3) for replica in replicas)
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(browse, range(8)))
+
+
+def test_only_the_effect_of_other_peoples_ratings_lags_and_only_until_the_entry_expires(site):
+    site.run("import", site.ratings_file())
+    cached, brief, uncached = site.client(), site.client(cache_ttl="0.2"), site.client(cache_ttl="0")
+    before = predict(brief, "u1", "i2")
+    assert predict(cached, "u1", "i3") == predict(uncached, "u1", "i3")
+    ok(cached.post("/ratings", json=[{"user": f"new{n}", "item": "i9", "rating": 1} for n in range(300)]))
+    assert predict(cached, "u1", "i3") != predict(uncached, "u1", "i3")
+    assert wait_for(lambda: predict(brief, "u1", "i2") != before, seconds=20)
+
+
+def test_replicas_share_answers_through_redis_and_do_without_it(local):
+    local.run("import", local.ratings_file())
+    with redis_server() as (url, process):
+        one, other = local.client(redis_url=url), local.client(redis_url=url)
+        answer = predict(one, "u1", "i2")
+        rate(one, "u50", "i50", 1)
+        rate(one, "u51", "i50", 1.5)
+        assert predict(other, "u1", "i2") == answer != predict(local.client(), "u1", "i2")
+        process.send_signal(signal.SIGSTOP)
+        first = listed(other, "u1")[0]
+        rate(one, "u1", first, 3)
+        assert first not in listed(other, "u1")
+    assert first not in listed(one, "u1")
+
+
+@pytest.mark.parametrize("size", [3, 3000])
+def test_a_running_server_sees_an_import(site, size):
+    api = site.client()
+    assert not predict(api, "u0", "i0")["user_known"]
+    site.run("import", site.file("".join(f"u{n // 50},i{n % 50},{n % 5 + 1}\n" for n in range(size))))
+    assert predict(api, "u0", "i0")["user_known"]
+
+
+def test_nothing_that_a_restore_removed_is_served(local):
+    local.run("import", local.ratings_file())
+    api, writer = local.client(), local.client()
+    with (
+        closing(sqlite3.connect(local.folder / "home/tastegraph.db")) as live,
+        closing(sqlite3.connect(":memory:")) as backup,
+    ):
+        live.backup(backup)
+        rate(api, "ghost", "i1", 5)
+        assert predict(api, "ghost", "i2")["user_known"]
+        backup.backup(live)
+    # This write reuses both the revision number and the key that the ghost had.
+    rate(writer, "ada", "i1", 1)
+    assert not predict(api, "ghost", "i2")["user_known"]
+    assert predict(api, "ada", "i2")["user_known"]
+    assert stored(api, user="ghost") == []

@@ -1,0 +1,126 @@
+import gzip
+
+import pytest
+
+from tests.service.conftest import rate, stored
+
+CLEAN = [("007", "b", 1.0, "2020-04-13T00:00:00Z"), ("007", "a", 4.5, "2020-04-03T00:00:00Z")]
+HEADER = "user,item,rating,timestamp\n"
+ROWS = "007,a,4.5,2020-04-03\n007,b,1,2020-04-13\n"
+
+SPELLINGS = {
+    "header": HEADER + ROWS,
+    "no header": ROWS,
+    "tabs": ROWS.replace(",", "\t"),
+    "double colons": ROWS.replace(",", "::"),
+    "pipes": (HEADER + ROWS).replace(",", "|"),
+    "aligned with spaces": ROWS.replace(",", "   "),
+    "semicolons and decimal commas": (HEADER + ROWS).replace(",", ";").replace("4.5", "4,5"),
+    "byte-order mark and CRLF": "\ufeff" + (HEADER + ROWS).replace("\n", "\r\n"),
+    "CR": ROWS.replace("\n", "\r"),
+    "blank rows and padding": "\n" + HEADER + ",,,\n" + ROWS.replace(",", " , ") + "\n\n",
+    "title above": "Ratings export, shop 2, April\n\n" + HEADER + ROWS,
+    "title above no header": "Ratings of our shop\n" + ROWS,
+    "joined files": HEADER + ROWS + HEADER + ROWS,
+    "other names": 'Stars,Note,Book ID,Date,USER_ID\n4.5,"fine,\nreally",a,2020-04-03,007\n1,,b,2020-04-13,007',
+    "epoch": "007,a,4.5,1585872000\n007,b,1,1586736000000",
+    "basic ISO": "007,a,4.5,20200403\n007,b,1,20200413",
+    "day first": "007,a,4.5,03/04/2020\n007,b,1,13/04/2020",
+    "month first": "007,a,4.5,4/3/20 12:00 AM\n007,b,1,4/13/20 12:00 AM",
+    "month names": '007,a,4.5,3 April 2020\n007,b,1,"Apr 13, 2020"',
+    "psql": "007,a,4.5,2020-04-03 02:00:00+02\n007,b,1,2020-04-13 00:00:00.0+00",
+}
+
+REFUSALS = {
+    "": "no ratings",
+    HEADER: "no ratings",
+    ROWS + "007,c,good\n": "line 3, rating: 'good'",
+    ROWS + "007,c,nan\n": "line 3, rating",
+    ROWS + "007,c,1e999\n": "line 3, rating",
+    ROWS + "007,c\n": "line 3, row",
+    ROWS + ",c,3\n": "line 3, user",
+    ROWS + "007,c\x00,3\n": "line 3, item",
+    ROWS + "007,c,3,soon\n": "line 3, timestamp: 'soon'",
+    ROWS + "007,c,3,April 2020\n": "line 3, timestamp",
+    ROWS + "007,c,3,2999-01-01\n": "in the future",
+    ROWS + '007,"c,3\n007,d,3\n': "line 3: its quotes",
+    "007,c\n" + ROWS: "line 1, row",
+    "007,c,good\n" + ROWS: "line 1, rating",
+    "user,item,rating\n007,a,4,5\n": "line 2, row: it has 4 cells",
+    "007,a,4,03/04/2020\n": "--date-order",
+    "007,a,4,13/04/2020\n007,b,4,04/13/2020\n": "line 2, timestamp",
+    "who,what,how\n007,a,4\n": "--columns",
+    "user,movie_id,book_id,rating\n007,a,b,4\n": "'movie_id' or 'book_id'",
+    "007,1,1585872000,4\n007,2,1585872001,5\n": "--columns",
+    "007,4.5,12\n007,3,15\n": "--columns",
+    "0,007,a,4,1585872000\n": "5 columns",
+    "007,é,4\n".encode("latin-1"): "--encoding",
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_a_file_as_people_save_it_gives_the_clean_result(local, spelling):
+    local.run("import", local.file(SPELLINGS[spelling]))
+    assert stored(local.client(), user="007") == CLEAN
+
+
+def test_gzip_and_the_options_that_settle_doubt(local):
+    text = "x;who;what;how;when\n0;007;a;4,5;03/04/2020\n1;007;b;1;2020-04-13\n"
+    path = local.file(gzip.compress(text.encode("utf-16")), "r.csv.gz")
+    local.run("import", path, "--columns=-,user,item,rating,timestamp", "--encoding", "utf-16", "--date-order", "dmy")
+    assert stored(local.client(), user="007") == CLEAN
+    assert "gzip" in local.refused("import", local.file(gzip.compress(ROWS.encode())[:-9], "cut.gz"))
+    assert "no such file" in local.refused("import", "absent.csv")
+
+
+def test_a_bad_file_is_refused_with_its_cause_and_stores_nothing(site):
+    for content, cause in REFUSALS.items():
+        assert cause in site.refused("import", site.file(content)), content
+    api = site.client()
+    assert stored(api, user="007") == []
+    assert api.get("/users/007").status_code == 404
+
+
+def test_the_latest_row_wins_undated_loses_and_a_second_import_changes_nothing(site):
+    api = site.client()
+    rate(api, "u", "live", 5)
+    rate(api, "u", "older", 5, timestamp=10)
+    path = site.file(
+        "u,live,1\nu,older,2,20\nu,twice,3,30\nu,twice,4,25\nu,tie,1,5\nu,tie,2,5\nu,undated,1\nu,undated,3\n"
+    )
+    assert "8 ratings: 4 added or updated" in site.run("import", path)
+    assert [row[1:3] for row in stored(api, user="u")] == [
+        ("live", 5),
+        ("twice", 3),
+        ("older", 2),
+        ("tie", 2),
+        ("undated", 3),
+    ]
+    assert stored(api, item="undated")[0][3] is None
+    assert "0 added or updated" in site.run("import", path)
+
+
+def test_the_first_import_sets_the_scale_and_the_setting_changes_it(site):
+    assert "Scale: -2:2" in site.run("import", site.file("a,x,-2\na,y,0\na,z,2\n"))
+    api = site.client()
+    assert api.post("/ratings", json={"user": "a", "item": "w", "rating": 3}).status_code == 422
+    assert "line 2: the rating 3 is outside the scale -2:2" in site.refused("import", site.file("b,x,1\nb,y,3\n"))
+    assert stored(api, user="b") == []
+    assert "TASTEGRAPH_SCALE" in site.refused("migrate", scale="0:10")
+    site.run("migrate", scale="-2:10")
+    assert rate(api, "a", "w", 10)["changed"] == 1
+    assert stored(api, item="y")[0][2] == 0
+
+
+@pytest.mark.parametrize("stray", [55, 10, -1, 999])
+def test_a_stray_value_does_not_set_the_scale(local, stray):
+    path = local.file("".join(f"u{n},i,{n % 5 + 1}\n" for n in range(100)) + f"u,i,{stray}\n")
+    message = local.refused("import", path)
+    assert "line 101" in message
+    assert "TASTEGRAPH_SCALE" in message
+    local.run("import", path, scale="-1:1000")
+
+
+def test_a_rare_end_of_a_real_scale_is_not_stray(local):
+    path = local.file("".join(f"u{n},i,{n % 10 + 1}\n" for n in range(1000)) + "u,i,0\n")
+    assert "Scale: 0:10" in local.run("import", path)

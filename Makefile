@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+KERNELS := .venv/kernels.stamp
+
+.PHONY: demo install test lint
+
+demo: install
+	$(BIN)/tastegraph serve --demo
+
+install: .venv/installed.stamp $(KERNELS)
+
+test: .venv/dev.stamp $(KERNELS)
+	$(BIN)/pytest
+
+lint: .venv/dev.stamp
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Tastegraph needs Python 3.11 or later; name one with make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed.stamp: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	@touch $@
+
+.venv/dev.stamp: .venv/installed.stamp
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+# numba's cache does not notice when a kernel that another file calls has changed.
+$(KERNELS): $(wildcard models/*.py) | $(BIN)/python
+	@rm -f models/__pycache__/*.nb[ci]
+	@touch $@

@@ -1,4 +1,4 @@
-"""The shapes of predictions and lists, as every interface returns them."""
+"""The shapes of predictions, lists and explanations, as every interface returns them."""
 
 from typing import Annotated, Literal
 
@@ -11,22 +11,76 @@ class Prediction(BaseModel):
     user: str
     item: str
     rating: float
+    interval: tuple[float, float] = Field(description="Holds the real rating 80% of the time.")
+    like_probability: float = Field(description="The chance of a rating in the top 30% of the scale.")
     model: Literal["auto", "gcmc", "igmc", "starter", "fallback"] = Field(description="What really answered.")
     version: Version
     user_known: bool
     item_known: bool
 
 
-class ListedItem(BaseModel):
+class Because(BaseModel):
+    item: str
+    title: str | None
+    rating: float = Field(description="The user's own rating of it.")
+
+
+class SimilarItem(BaseModel):
     item: str
     score: float = Field(description="Orders this list, and means nothing outside it.")
-    rating: float = Field(description="The predicted rating.")
     title: str | None
     categories: list[str]
 
 
+class Similar(BaseModel):
+    items: list[SimilarItem]
+
+
+class ListedItem(SimilarItem):
+    rating: float = Field(description="The predicted rating.")
+    because: list[Because] | None = Field(
+        None, exclude_if=lambda because: because is None, description="With `explain`: what raised it most."
+    )
+
+
 class Recommendations(BaseModel):
-    user: str
+    user: str | None
     personalized: bool
     version: Version
     items: list[ListedItem]
+
+
+class Part(BaseModel):
+    model: str
+    rating: float
+    weight: float
+
+
+class Influence(Because):
+    effect: float = Field(description="How much lower the prediction would be without this rating.")
+
+
+class Node(BaseModel):
+    id: str = Field(description="Names the node within this subgraph only.")
+    kind: Literal["user", "item"]
+    target: bool
+    label: str | None = Field(description="The item's id, or the target user's. Other users have none.")
+    title: str | None = None
+
+
+class Edge(BaseModel):
+    source: str
+    target: str
+    rating: float
+
+
+class Subgraph(BaseModel):
+    nodes: list[Node]
+    edges: list[Edge]
+
+
+class Explanation(BaseModel):
+    prediction: Prediction
+    parts: list[Part] = Field(description="The prediction is their weighted sum.")
+    subgraph: Subgraph
+    because: list[Influence] = Field(description="From the rating that raises it most to the one that lowers it most.")

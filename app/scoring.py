@@ -1,73 +1,109 @@
 """Predictions and lists by id. Ids become indices here, and nowhere deeper."""
 
-import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from tastegraph.app.answers import ListedItem, Prediction, Recommendations
+from tastegraph.app.answers import Because, ListedItem, Prediction, Recommendations, Similar, SimilarItem
+from tastegraph.app.live.pacing import paced
 from tastegraph.app.live.view import View
-from tastegraph.models.arrays import Ints, top
+from tastegraph.models import reasons
 from tastegraph.models.config import ModelName, RankBy
-from tastegraph.models.recommender import UNKNOWN, Predictions, Recommender
+from tastegraph.models.lists import slice_size
+from tastegraph.models.pauses import Pausing
+from tastegraph.models.predictor import UNKNOWN
+from tastegraph.models.subject import Subject
 
-_SLICE = {"gcmc": 1024, "fallback": 1024}
-"""Pairs scored between turns of the event loop, so that a large request does not hold up small ones."""
-_COSTLY_SLICE = 64
+_REASONS_SHOWN = 3
+
+
+class ListRequest(NamedTuple):
+    user: str | None
+    k: int = 10
+    model: ModelName = "auto"
+    rank_by: RankBy = "relevance"
+    explain: bool = False
+    ratings: Mapping[str, float] | None = None
+    """They overlay the user's stored ones. Like `candidates`, they count only for items that exist."""
+    candidates: Sequence[str] | None = None
+
+
+def predictions(view: View, pairs: Sequence[tuple[str, str]], model: ModelName) -> Pausing[list[Prediction]]:
+    predictor, graph, version = view.lists.predictor, view.graph, view.active.version
+    source, size, answers = predictor.source(model), slice_size(predictor, model), []
+    for start in range(0, len(pairs), size):
+        part = pairs[start : start + size]
+        users = [view.user_keys.get(user, UNKNOWN) for user, _ in part]
+        items = [view.item_keys.get(item, UNKNOWN) for _, item in part]
+        columns = (column.tolist() for column in predictor.predict(np.array(users), np.array(items), model))
+        for pair, user, item, rating, low, high, like, by_model in zip(part, users, items, *columns, strict=True):
+            user_known, item_known = graph.users.knows(user), graph.items.knows(item)
+            answers.append(
+                Prediction(
+                    user=pair[0],
+                    item=pair[1],
+                    rating=rating,
+                    interval=(low, high),
+                    like_probability=like,
+                    model=source if by_model and user_known and item_known else "fallback",
+                    version=version,
+                    user_known=user_known,
+                    item_known=item_known,
+                )
+            )
+        if start + size < len(pairs):
+            yield
+    return answers
 
 
 async def predict(view: View, pairs: Sequence[tuple[str, str]], model: ModelName) -> list[Prediction]:
-    users = [view.user_keys.get(user, UNKNOWN) for user, _ in pairs]
-    items = [view.item_keys.get(item, UNKNOWN) for _, item in pairs]
-    recommender, graph, version = view.recommender, view.graph, view.active.version
-    ratings, by_model = await _score(recommender, np.array(users, np.int64), np.array(items, np.int64), model)
-    source = recommender.source(model)
-    return [
-        Prediction(
-            user=user,
-            item=item,
-            rating=rating,
-            model=source if modelled else "fallback",
-            version=version,
-            user_known=graph.users.knows(user_key),
-            item_known=graph.items.knows(item_key),
+    return await paced(predictions(view, pairs, model))
+
+
+async def recommend(view: View, asked: ListRequest) -> Recommendations:
+    keys = view.item_keys
+    unsaved = {keys[item]: rating for item, rating in (asked.ratings or {}).items() if item in keys}
+    subject = Subject(view.graph, view.user_keys.get(asked.user or "", UNKNOWN), unsaved)
+    return await paced(_recommendations(view, subject, asked), subject.present)
+
+
+def similar(view: View, item: str, k: int) -> Similar:
+    key = view.item_keys.get(item, UNKNOWN)
+    if not view.graph.items.knows(key):
+        return Similar(items=[])
+    keys, scores = (column.tolist() for column in view.lists.retriever.similar(key, k))
+    return Similar(
+        items=[
+            SimilarItem(item=each.id, score=score, title=each.title, categories=each.categories or [])
+            for each, score in zip(map(view.items.__getitem__, keys), scores, strict=True)
+        ]
+    )
+
+
+def _recommendations(view: View, subject: Subject, asked: ListRequest) -> Pausing[Recommendations]:
+    lists, version, candidates = view.lists, view.active.version, None
+    if asked.candidates is not None:
+        candidates = np.unique([view.item_keys[item] for item in asked.candidates if item in view.item_keys]).astype(
+            int
         )
-        for (user, item), user_key, item_key, rating, modelled in zip(
-            pairs, users, items, ratings.tolist(), by_model.tolist(), strict=True
-        )
-    ]
+    *columns, personal = yield from lists.rank(subject, asked.k, asked.model, asked.rank_by, candidates)
+    entries = []
+    for key, score, rating, affinity in zip(*(column.tolist() for column in columns), strict=True):
+        item = view.items[key]
+        entry = ListedItem(item=item.id, score=score, rating=rating, title=item.title, categories=item.categories or [])
+        if asked.explain:
+            found = yield from reasons.for_entry(lists, subject, key, affinity, asked.model, asked.rank_by)
+            entry.because = [because(view, reason) for reason in found[:_REASONS_SHOWN]]
+        entries.append(entry)
+    return Recommendations(user=asked.user, personalized=personal, version=version, items=entries)
 
 
-async def recommend(view: View, user: str, k: int, model: ModelName, rank_by: RankBy) -> Recommendations:
-    recommender, version = view.recommender, view.active.version
-    key = view.user_keys.get(user, UNKNOWN)
-    personalized = recommender.has_history(key)
-    shortlist = recommender.shortlist(key, k)
-    users = np.full(len(shortlist.items), key)
-
-    weigher = model if rank_by == "rating" else recommender.weigher(model)
-    ratings = (await _score(recommender, users, shortlist.items, weigher)).ratings
-    scores = ratings if rank_by == "rating" else recommender.relevance(shortlist, ratings)
-    best = top(scores, k)
-    items, ratings = shortlist.items[best], ratings[best]
-    if weigher != model:
-        ratings = (await _score(recommender, users[best], items, model)).ratings
-
-    listed = [
-        ListedItem(item=item.id, score=score, rating=rating, title=item.title, categories=item.categories or [])
-        for item, score, rating in zip(
-            map(view.items.__getitem__, items.tolist()), scores[best].tolist(), ratings.tolist(), strict=True
-        )
-    ]
-    return Recommendations(user=user, personalized=personalized, version=version, items=listed)
+def because(view: View, reason: reasons.Reason) -> Because:
+    item = view.items[reason.item]
+    return Because(item=item.id, title=item.title, rating=as_written(reason.rating))
 
 
-async def _score(recommender: Recommender, users: Ints, items: Ints, model: ModelName) -> Predictions:
-    size = _SLICE.get(recommender.source(model), _COSTLY_SLICE)
-    if len(users) <= size:
-        return recommender.predict(users, items, model)
-    parts = []
-    for start in range(0, len(users), size):
-        parts.append(recommender.predict(users[start : start + size], items[start : start + size], model))
-        await asyncio.sleep(0)
-    return Predictions(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+def as_written(rating: float) -> float:
+    """The graph holds float32, in which 4.1 would come back as 4.099999904632568."""
+    return float(str(np.float32(rating)))

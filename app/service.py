@@ -8,19 +8,21 @@ from typing import get_args
 
 import torch
 
-from tastegraph.app import scoring
-from tastegraph.app.answers import Prediction
+from tastegraph.app import explaining, scoring
+from tastegraph.app.answers import Explanation, Prediction, Recommendations, Similar
+from tastegraph.app.errors import InvalidInput
 from tastegraph.app.live.batching import Batcher
 from tastegraph.app.live.cache import ResultCache
 from tastegraph.app.live.mirror import Mirror
 from tastegraph.app.settings import Settings
 from tastegraph.app.storage.database import Database
 from tastegraph.app.storage.ratings import write_ratings
+from tastegraph.app.storage.scale import outside
 from tastegraph.app.storage.schema import open_database
 from tastegraph.app.training import device_of
 from tastegraph.app.values import Rating
-from tastegraph.models.config import ModelName, RankBy
-from tastegraph.models.recommender import UNKNOWN
+from tastegraph.models.config import ModelName
+from tastegraph.models.predictor import UNKNOWN
 from tastegraph.models.warmup import compile_kernels
 
 _REQUESTS_A_COMMIT = 256
@@ -52,17 +54,30 @@ class Service:
             self.cache.put(key, stamp, body)
         return body
 
-    async def recommend_json(self, user: str, k: int, model: ModelName, rank_by: RankBy) -> bytes:
+    async def recommend_json(self, asked: scoring.ListRequest) -> bytes:
         view = await self.mirror.fresh()
-        key = f"recommend\0{model}\0{rank_by}\0{k}\0{user}"
-        stamp, node = view.stamp, view.user_keys.get(user, UNKNOWN)
+        key = f"recommend\0{asked.model}\0{asked.rank_by}\0{asked.k}\0{asked.explain}\0{asked.user}"
+        stamp, node = view.stamp, view.user_keys.get(asked.user or "", UNKNOWN)
         if (body := await self.cache.get(key, partial(view.still_holds, node, UNKNOWN))) is None:
-            answer = await scoring.recommend(view, user, k, model, rank_by)
+            answer = await scoring.recommend(view, asked)
             body = answer.model_dump_json().encode()
             # A short list would be wrong as soon as anyone rates a new item.
-            if len(answer.items) == k:
+            if len(answer.items) == asked.k:
                 self.cache.put(key, stamp, body)
         return body
+
+    async def recommend(self, asked: scoring.ListRequest, unsaved: Sequence[tuple[str, float]]) -> Recommendations:
+        view = await self.mirror.fresh()
+        for number, (_, rating) in enumerate(unsaved):
+            if not view.state.scale.holds(rating):
+                raise InvalidInput(f"ratings[{number}].rating: {outside(rating, view.state.scale)}")
+        return await scoring.recommend(view, asked._replace(ratings=dict(unsaved)))
+
+    async def similar(self, item: str, k: int) -> Similar:
+        return scoring.similar(await self.mirror.fresh(), item, k)
+
+    async def explain(self, user: str, item: str, model: ModelName) -> Explanation:
+        return await explaining.explain(await self.mirror.fresh(), user, item, model)
 
     async def _predict_pairs(self, model: ModelName, pairs: list[tuple[str, str]]) -> list[Prediction]:
         """Score concurrent single predictions as one batch. Each caller has already freshened the view."""

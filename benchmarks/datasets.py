@@ -1,7 +1,13 @@
 """The public data sets, in the folder layout that docs/benchmarks.md describes."""
 
+import csv
+import random
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from tastegraph.app.files.ratings import RatingsFile
+from tastegraph.app.values import Rating, format_timestamp
 
 
 @dataclass(frozen=True)
@@ -33,3 +39,31 @@ def standard(root: Path) -> dict[str, Dataset]:
         "yahoo_music": monti("yahoo_music", "item"),
         "ml-1m": Dataset(large / "train.csv.gz", large / "test.csv.gz"),
     }
+
+
+def with_own_splits(root: Path, folder: Path) -> dict[str, Dataset]:
+    """Also ml-latest-small with a random tenth as test, and MovieTweetings with the latest tenth."""
+    sets = standard(root)
+    for name, file, by_time in (
+        ("ml-latest-small", "ratings.csv", False),
+        ("movietweetings-100k", "ratings.dat", True),
+    ):
+        if (root / name / file).exists():
+            rows = read(root / name / file)
+            random.Random(0).shuffle(rows)
+            rows.sort(key=lambda row: row.timestamp * by_time)
+            cut = len(rows) * 9 // 10
+            sets[name] = Dataset(
+                write(rows[:cut], folder / f"{name}.train"), write(rows[cut:], folder / f"{name}.test")
+            )
+    return sets
+
+
+def read(path: Path) -> list[Rating]:
+    return [Rating(*row[1:]) for row in RatingsFile(path).rows()]
+
+
+def write(rows: Iterable[Rating], path: Path, *, dated: bool = True) -> Path:
+    with path.open("w", newline="") as file:
+        csv.writer(file).writerows((*row[:3], format_timestamp(row.timestamp)) if dated else row[:3] for row in rows)
+    return path

@@ -4,30 +4,59 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tastegraph.models.arrays import Floats, Ints, kernel
-from tastegraph.models.graph import RatingGraph, Rows
+from tastegraph.models.arrays import Flags, Floats, Ints, kernel, loose_kernel
+from tastegraph.models.graph import RatingGraph, Rows, lower_bound
 
-_WALKED_ITEMS, _WALKED_RATERS, _WALKED_RATINGS = 50, 40, 100
+_WALKED_ITEMS, _WALKED_RATERS, _WALKED_RATINGS = 50, 30, 60
+_NEWCOMER_BOOST = 2.0
+"""An item that came after training has had less time to gather ratings than the items that it competes with."""
 
 
 @dataclass(frozen=True)
 class Affinity:
-    """Each item's strongest weights towards other items, as a CSR matrix. Empty before any training."""
+    """Each item's strongest weights towards others as a CSR matrix, and a low-rank part. Empty before training."""
 
     offsets: Ints = field(default_factory=lambda: np.zeros(1, np.int64))
     targets: Ints = field(default_factory=lambda: np.zeros(0, np.int32))
     weights: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
+    themes: Floats = field(default_factory=lambda: np.zeros((2, 0, 0), np.float32))
+    """[2, themes, items]: how much each item speaks for each broad theme, and how much it gains from it."""
 
-    def scores(self, graph: RatingGraph, history: Ints, strengths: Floats) -> Floats:
+    def is_trained(self, num_items: int) -> Flags:
+        trained = np.zeros(num_items, np.bool_)
+        trained[: len(self.offsets) - 1] = np.diff(self.offsets)[:num_items] > 0
+        return trained
+
+    def scores(self, graph: RatingGraph, history: Ints, strengths: Floats, breadth: float, newcomers: Ints) -> Floats:
         """Every item's affinity to a history, in which each item counts by its strength.
 
-        An item that has no trained weights spreads its strength by a short walk over the live graph.
+        Short walks over the live graph stand in for the weights that training could not give: from history items
+        that have none, and towards `newcomers`.
         """
         scores = np.zeros(graph.items.size, np.float32)
         untrained = _add_rows(scores, self.offsets, self.targets, self.weights, history, strengths)
+        if breadth:
+            _add_themes(scores, self.themes, history, strengths * np.float32(breadth))
         if len(untrained):
-            _walk(scores, graph.users.rows, graph.items.rows, history[untrained], strengths[untrained])
+            _walk_from(scores, graph.users.rows, graph.items.rows, history[untrained], strengths[untrained])
+        if len(newcomers):
+            _walk_to(scores, graph.users.rows, graph.items.rows, history, strengths, newcomers)
         return scores
+
+    def towards(self, graph: RatingGraph, history: Ints, item: int, breadth: float) -> Floats:
+        """What each history item, at strength 1, adds to one item's score."""
+        parts = _column(self.offsets, self.targets, self.weights, history, item)
+        if item < self.themes.shape[2]:
+            inside = history < self.themes.shape[2]
+            parts[inside] += breadth * (self.themes[1, :, item] @ self.themes[0][:, history[inside]])
+        trained = self.is_trained(graph.items.size)
+        walked = ~trained[history] | ~trained[item]
+        if walked.any():
+            back = np.zeros(graph.items.size, np.float32)
+            _walk_from(back, graph.users.rows, graph.items.rows, np.array([item], np.int32), np.ones(1, np.float32))
+            degree = graph.items.degree
+            parts[walked] = (back[history] * (degree[item] + 2) / (degree[history] + 2))[walked]
+        return parts
 
 
 @kernel
@@ -44,18 +73,55 @@ def _add_rows(scores: Floats, offsets: Ints, targets: Ints, weights: Floats, his
     return untrained[:count]
 
 
+@loose_kernel
+def _add_themes(scores: Floats, themes: Floats, history: Ints, strengths: Floats) -> None:
+    for theme in range(themes.shape[1]):
+        interest = np.float32(0)
+        for index, item in enumerate(history):
+            if item < themes.shape[2]:
+                interest += strengths[index] * themes[0, theme, item]
+        for item in range(min(len(scores), themes.shape[2])):
+            scores[item] += interest * themes[1, theme, item]
+
+
 @kernel
-def _walk(scores: Floats, by_user: Rows, by_item: Rows, history: Ints, strengths: Floats) -> None:
-    """Item to rater to item, over evenly spaced neighbours, so that a hub costs what a capped node costs."""
-    starts = min(len(history), _WALKED_ITEMS)
-    for start in range(starts):
-        index = start * len(history) // starts
-        item = history[index]
-        raters = min(by_item.degree[item], _WALKED_RATERS)
-        for draw in range(raters):
-            user = by_item.neighbours[by_item.start[item] + draw * by_item.degree[item] // raters]
-            degree = by_user.degree[user]
-            steps = min(degree, _WALKED_RATINGS)
-            share = strengths[index] / (raters + 2) / steps
-            for step in range(steps):
-                scores[by_user.neighbours[by_user.start[user] + step * degree // steps]] += share
+def _column(offsets: Ints, targets: Ints, weights: Floats, history: Ints, item: int) -> Floats:
+    parts = np.zeros(len(history), np.float32)
+    for index, source in enumerate(history):
+        if source + 1 < len(offsets):
+            at = lower_bound(targets, offsets[source], offsets[source + 1], item)
+            parts[index] = weights[at] if at < offsets[source + 1] and targets[at] == item else 0
+    return parts
+
+
+@kernel
+def _spaced(rows: Rows, node: int, most: int) -> Ints:
+    """Evenly spaced neighbours, so that a hub costs what a capped node costs."""
+    start, degree = rows.start[node], rows.degree[node]
+    return rows.neighbours[start : start + degree : max(-(-degree // most), 1)]
+
+
+@kernel
+def _walk_from(scores: Floats, by_user: Rows, by_item: Rows, history: Ints, strengths: Floats) -> None:
+    """Item to rater to item."""
+    for index in range(0, len(history), -(-len(history) // _WALKED_ITEMS)):
+        raters = _spaced(by_item, history[index], _WALKED_RATERS)
+        for user in raters:
+            items = _spaced(by_user, user, _WALKED_RATINGS)
+            for item in items:
+                scores[item] += strengths[index] / (len(raters) + 2) / len(items)
+
+
+@kernel
+def _walk_to(scores: Floats, by_user: Rows, by_item: Rows, history: Ints, strengths: Floats, ends: Ints) -> None:
+    """The same walk, followed backwards from where it ends, so that sampling cannot miss a rare item."""
+    shares = np.zeros(len(scores), np.float32)
+    for index, item in enumerate(history):
+        shares[item] = strengths[index] / (by_item.degree[item] + 2)
+    for end in ends:
+        raters, total = _spaced(by_item, end, _WALKED_RATERS), 0.0
+        for user in raters:
+            items = _spaced(by_user, user, _WALKED_RATINGS)
+            for item in items:
+                total += shares[item] / len(items)
+        scores[end] = _NEWCOMER_BOOST * total * by_item.degree[end] / len(raters)

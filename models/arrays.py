@@ -20,6 +20,12 @@ def kernel(function: F) -> F:
     return cast(F, numba.njit(function, nogil=True, cache=True, error_model="numpy"))
 
 
+def loose_kernel(function: F) -> F:
+    """A kernel whose sums may be reordered, which lets them run in vector registers."""
+    options = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
+    return cast(F, numba.njit(function, nogil=True, cache=True, **options))
+
+
 @kernel
 def mix(a: int, b: int) -> int:
     """Hash two integers to 31 bits with the SplitMix64 finaliser."""
@@ -31,8 +37,8 @@ def mix(a: int, b: int) -> int:
 
 def top(scores: Floats, count: int) -> Ints:
     """The positions of the highest scores, best first. Ties go to the lower position."""
-    if count >= len(scores):
-        return np.argsort(-scores, kind="stable")
+    if not 0 < count < len(scores):
+        return np.argsort(-scores, kind="stable")[:count]
     bar = np.partition(scores, -count)[-count]
     above = np.flatnonzero(scores > bar)
     level = np.flatnonzero(scores == bar)[: count - len(above)]

@@ -11,8 +11,10 @@ from safetensors import SafetensorError
 from torch import Tensor
 
 from tastegraph.models.affinity import Affinity
+from tastegraph.models.blend import Blend
 from tastegraph.models.model import MEMBER_TYPES, Model, Ranking
 from tastegraph.models.scale import Scale
+from tastegraph.models.uncertainty import Calibration
 
 FORMAT = 1
 
@@ -40,7 +42,8 @@ class Checkpoint:
             "origin": self.origin,
             "metrics": self.metrics,
             "members": {name: member.description() for name, member in model.members.items()},
-            "blend": model.blend,
+            "blend": model.blend.coefficients,
+            "calibrations": {name: asdict(each) for name, each in model.calibrations.items()},
             "ranking": asdict(model.ranking),
         }
         # As a tensor, because safetensors hands back its own metadata only from a file.
@@ -76,7 +79,8 @@ def _model(description: dict[str, Any], tensors: dict[str, Tensor], device: torc
         member.load_state_dict(under(name), assign=True)
         members[name] = member.to(device).eval().requires_grad_(False)
     affinity = Affinity(**{name: array.numpy() for name, array in under("affinity").items()})
-    return Model(members, description["blend"], affinity, Ranking(**description["ranking"]))
+    calibrations = {name: Calibration(**each) for name, each in description["calibrations"].items()}
+    return Model(members, Blend(description["blend"]), calibrations, affinity, Ranking(**description["ranking"]))
 
 
 def _checksum(tensors: dict[str, Tensor]) -> Tensor:

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
-MemberName = Literal["gcmc", "igmc"]
 ModelName = Literal["auto", "gcmc", "igmc"]
 RankBy = Literal["relevance", "rating"]
 
@@ -13,9 +12,11 @@ MAX_BUDGET = 7 * 86_400
 
 class _Section:
     __pydantic_config__: ClassVar = {"extra": "forbid"}
-    _SHARES: ClassVar = frozenset({"node_dropout", "dropout", "mlp_dropout", "edge_dropout", "weight_average"})
+    _SHARES: ClassVar = frozenset(
+        {"node_dropout", "dropout", "mlp_dropout", "edge_dropout", "thinned_share", "weight_average"}
+    )
     _MAY_BE_ZERO: ClassVar = frozenset({"arr", "feature_hidden", "patience"})
-    _MOST: ClassVar = {"hops": 4, "max_nodes_per_hop": 2000, "layers": 16}
+    _MOST: ClassVar = {"hops": 4, "max_nodes_per_hop": 2000, "layers": 16, "rank": 256}
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -61,16 +62,26 @@ class IGMCConfig(_Section):
     mlp_hidden: int = 128
     mlp_dropout: float = 0.1
     edge_dropout: float = 0.0
+    thinned_share: float = 0.15
     arr: float = 0.0001
     learning_rate: float = 0.003
     schedule: Literal["one_cycle", "step"] = "one_cycle"
     decay_every: int = 50
     weight_average: float = 0.99
     epochs: int = 12
+    max_pairs: int = 1_000_000
     batch_size: int = 64
     patience: int = 3
     ensemble: int = 1
     ensemble_interval: int = 10
+
+
+@dataclass(frozen=True)
+class FactorsConfig(_Section):
+    rank: int | None = None
+    sweeps: int = 500
+    user_noise_prior: float = 10
+    item_noise_prior: float = 30
 
 
 @dataclass(frozen=True)
@@ -84,4 +95,5 @@ class ListConfig(_Section):
 class Config(_Section):
     gcmc: GCMCConfig = field(default_factory=GCMCConfig)
     igmc: IGMCConfig = field(default_factory=IGMCConfig)
+    factors: FactorsConfig = field(default_factory=FactorsConfig)
     lists: ListConfig = field(default_factory=ListConfig)

@@ -5,6 +5,7 @@ each group's rows come from an exact EASE over the group and the items that are 
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -17,6 +18,10 @@ from tastegraph.models.graph import Nodes
 from tastegraph.models.ratings import Ratings
 from tastegraph.models.training import Budget
 
+_ACTIVITY_DAMPING = 0.125
+_RELATIVE_PENALTY = 0.4
+"""Added in proportion to an item's count, as dropout would. It also keeps float32 positive definite."""
+_THEMES = 8
 _GROUP_SHARE = 4
 """A group is at most this fraction of its block; the rest is context."""
 _MOST_WEIGHTS = 10_000_000
@@ -26,8 +31,11 @@ _USERS_AT_ONCE = 4096
 
 class EASE:
     def __init__(self, ratings: Ratings, nodes: Nodes, config: ListConfig) -> None:
-        ones = np.ones(len(ratings), np.float32)
-        self._by_user = sparse.csr_array((ones, (ratings.users, ratings.items)), (nodes.num_users, nodes.num_items))
+        # Busy users count a little less for each item, or they would decide every weight.
+        activity = np.bincount(ratings.users)
+        entries = (activity[ratings.users] / activity[activity > 0].mean()) ** -_ACTIVITY_DAMPING
+        shape = nodes.num_users, nodes.num_items
+        self._by_user = sparse.csr_array((entries.astype(np.float32), (ratings.users, ratings.items)), shape)
         self._by_item = self._by_user.T.tocsr()
         self._degree = np.diff(self._by_item.indptr)
         self._rated = np.flatnonzero(self._degree)
@@ -54,7 +62,20 @@ class EASE:
         entries = np.concatenate(weights), (np.concatenate(sources), np.concatenate(targets))
         matrix = sparse.csr_array(entries, (len(self._degree),) * 2)
         matrix.eliminate_zeros()
-        return Affinity(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data)
+        matrix.sort_indices()
+        return Affinity(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data, self._themes)
+
+    @cached_property
+    def _themes(self) -> Floats:
+        """The leading singular vectors of the normalised ratings matrix, by subspace iteration."""
+        fame = (self._degree + 1.0)[:, None] ** 0.25
+        activity = np.maximum(self._by_user.power(2).sum(1), 1)[:, None]
+        basis = np.random.default_rng(0).standard_normal((len(self._degree), 3 * _THEMES))
+        for _ in range(6):
+            previous = np.linalg.qr(basis).Q
+            basis = self._by_item @ (self._by_user @ (previous / fame) / activity) / fame
+        leading = previous @ np.linalg.eigh(previous.T @ basis).eigenvectors[:, -_THEMES:]
+        return np.ascontiguousarray([(leading / fame).T, (leading * fame).T], np.float32)
 
     def _gram_of(self, block: Ints) -> torch.Tensor:
         """Co-rating counts. Users who rated much of the block go through dense products, which are faster."""
@@ -101,7 +122,6 @@ def _halves(items: Ints, places: Floats, size: int) -> Iterator[Ints]:
 
 def _solve(gram: torch.Tensor, penalty: float) -> torch.Tensor:
     """`B = -P / diag(P)` with a zero diagonal, where `P = (G + penalty I)^-1`. Overwrites `gram`."""
-    # The relative term keeps float32 positive definite when counts run into the millions.
-    gram.diagonal().mul_(1 + 1e-4).add_(penalty)
+    gram.diagonal().mul_(1 + _RELATIVE_PENALTY).add_(penalty)
     precision = torch.cholesky_inverse(torch.linalg.cholesky(gram))
     return precision.div_(-precision.diagonal().clone()).fill_diagonal_(0)

@@ -7,11 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tastegraph.models.arrays import Floats, Ints, padded
+from tastegraph.models.arrays import Floats, Ints
 from tastegraph.models.config import GCMCConfig
 from tastegraph.models.gcmc_encoder import Encoder, EncoderInput
 from tastegraph.models.graph import RatingGraph, Side
 from tastegraph.models.levels import Levels
+from tastegraph.models.node_cache import NodeCache
 from tastegraph.models.scale import Scale
 from tastegraph.models.side_information import Vocabulary
 from tastegraph.models.sparse import SparseRows
@@ -84,8 +85,8 @@ class GCMC(nn.Module):
 class GCMCScorer:
     def __init__(self, network: GCMC, graph: RatingGraph) -> None:
         bases = network.bases.detach()
-        self._users = _Embeddings(network.user_encoder, graph.users, bases.transpose(0, 1).flatten(1))
-        self._items = _Embeddings(network.item_encoder, graph.items, torch.eye(bases.shape[1]).to(bases))
+        self._users = _embeddings(network.user_encoder, graph.users, bases.transpose(0, 1).flatten(1))
+        self._items = _embeddings(network.item_encoder, graph.items, torch.eye(bases.shape[1]).to(bases))
         self._comp = network.comp.numpy(force=True)
         self._ratings = network.levels.ratings
 
@@ -99,27 +100,13 @@ class GCMCScorer:
         return expectation
 
 
-class _Embeddings:
-    """One side's embeddings times `projection`, encoded on first use and again after a node changes."""
-
-    def __init__(self, encoder: Encoder, side: Side, projection: Tensor) -> None:
-        self._encoder, self._side, self._projection = encoder, side, projection
-        self._messages = encoder.level_messages().detach()
-        self._table = np.zeros((side.size, projection.shape[1]), np.float32)
-        self._current_below = np.zeros(side.size, np.int64)
-
-    def of(self, nodes: Ints) -> Floats:
-        self._table = padded(self._table, self._side.size)
-        self._current_below = padded(self._current_below, self._side.size)
-        stale = self._side.writes[nodes] >= self._current_below[nodes]
-        if stale.any():
-            self._encode(np.unique(nodes[stale]))
-        return self._table[nodes]
+def _embeddings(encoder: Encoder, side: Side, projection: Tensor) -> NodeCache:
+    messages = encoder.level_messages().detach()
 
     @torch.inference_mode()
-    def _encode(self, nodes: Ints) -> None:
-        encoder = self._encoder
-        given = encoder.input(self._side, nodes, encoder.features(self._side, nodes))
-        self._table[nodes] = (encoder(given, self._messages) @ self._projection).cpu().numpy()
-        self._table[nodes[~encoder.hears(given)]] = np.nan
-        self._current_below[nodes] = self._side.writes[nodes] + 1
+    def encode(nodes: Ints) -> Floats:
+        given = encoder.input(side, nodes, encoder.features(side, nodes))
+        embeddings = (encoder(given, messages) @ projection).cpu().numpy()
+        return np.where(encoder.hears(given)[:, None], embeddings, np.nan)
+
+    return NodeCache(side, projection.shape[1], encode)

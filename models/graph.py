@@ -6,6 +6,8 @@ nodes at most, kernels read plain slices, and the same ratings give the same row
 """
 
 import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -27,7 +29,10 @@ class Nodes:
 
 
 class Rows(NamedTuple):
-    """One side's adjacency, as kernels take it. Node n's run is `start[n] : start[n] + degree[n]`."""
+    """One side's adjacency, as kernels take it. Node n's run is `start[n] : start[n] + degree[n]`.
+
+    The per-node arrays always end in a spare row, so index -1 is a node with no ratings.
+    """
 
     start: Ints
     degree: Ints
@@ -54,6 +59,9 @@ class Side:
         self._used: int = matrix.nnz
         self.writes: Ints = np.zeros(self.size, np.int64)
         """How often each node has changed, so that what was derived from it can be redone."""
+        self.described: list[int] = []
+        """The nodes whose features were set since loading, in order."""
+        self.grow(self.size)
 
     @property
     def degree(self) -> Ints:
@@ -70,34 +78,36 @@ class Side:
         return self.rows.neighbours[run], self.rows.values[run]
 
     def knows(self, node: int) -> bool:
-        """Whether a node has ratings or side information. A negative index has neither."""
+        """Whether a node has ratings or side information."""
         return node >= 0 and (bool(self.rows.degree[node]) or self.information.describes(node))
 
     def grow(self, size: int) -> None:
-        self.size = max(self.size, size)
+        self.size, length = max(self.size, size), size + 1
         start, degree, total, neighbours, values = self.rows
-        self.rows = Rows(padded(start, size), padded(degree, size), padded(total, size), neighbours, values)
-        self._capacity = padded(self._capacity, size)
-        self.writes = padded(self.writes, size)
+        self.rows = Rows(padded(start, length), padded(degree, length), padded(total, length), neighbours, values)
+        self._capacity = padded(self._capacity, length)
+        self.writes = padded(self.writes, length)
 
     def describe(self, node: int, features: Features) -> None:
         if features or node in self.information.features:
             self.information.features[node] = features
+            self.described.append(node)
         self.writes[node] += 1
 
-    def put(self, node: int, neighbour: int, value: float) -> float | None:
-        """Set one edge, and return the value that it replaced."""
+    def put(self, node: int, neighbour: int, value: float | None) -> float | None:
+        """Set one edge, or remove it with None, and return the value that it had."""
         neighbours, values = self.row(node)
         at = int(neighbours.searchsorted(np.int32(neighbour)))
-        old = None
-        if at < len(neighbours) and neighbours[at] == neighbour:
-            old = float(values[at])
-        else:
-            neighbours, values = self._lengthen(node)
-            neighbours[at + 1 :] = neighbours[at:-1]
-            values[at + 1 :] = values[at:-1]
-        neighbours[at], values[at] = neighbour, value
-        self.rows.total[node] += value - (old or 0.0)
+        old = float(values[at]) if at < len(neighbours) and neighbours[at] == neighbour else None
+        if value is not None:
+            if old is None:
+                neighbours, values = self._lengthen(node)
+                neighbours[at + 1 :], values[at + 1 :] = neighbours[at:-1], values[at:-1]
+            neighbours[at], values[at] = neighbour, value
+        elif old is not None:
+            neighbours[at:-1], values[at:-1] = neighbours[at + 1 :], values[at + 1 :]
+            self.rows.degree[node] -= 1
+        self.rows.total[node] += (value or 0.0) - (old or 0.0)
         self.writes[node] += 1
         return old
 
@@ -141,14 +151,26 @@ class RatingGraph:
         self.users.grow(num_users)
         self.items.grow(num_items)
 
-    def put(self, user: int, item: int, value: float) -> None:
-        value = float(np.float32(value))
+    def put(self, user: int, item: int, value: float | None) -> float | None:
+        """Set one rating, or remove it with None, and return the value that it had."""
+        value = None if value is None else float(np.float32(value))
         old = self.users.put(user, item, value)
         self.items.put(item, user, value)
-        self.count += old is None
+        self.count += (old is None) - (value is None)
         self.writes += 1
-        self._sum += value - (old or 0.0)
-        self._squares += value**2 - (old or 0.0) ** 2
+        self._sum += (value or 0.0) - (old or 0.0)
+        self._squares += (value or 0.0) ** 2 - (old or 0.0) ** 2
+        return old
+
+    @contextmanager
+    def supposing(self, user: int, ratings: Mapping[int, float | None]) -> Iterator[None]:
+        """Change some of a user's ratings, and afterwards put them back."""
+        before = {item: self.put(user, item, value) for item, value in ratings.items()}
+        try:
+            yield
+        finally:
+            for item, value in before.items():
+                self.put(user, item, value)
 
 
 @kernel

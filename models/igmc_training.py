@@ -1,7 +1,7 @@
 """Training IGMC on the enclosing subgraphs of observed ratings."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -9,13 +9,14 @@ import torch
 from torch import Tensor
 
 from tastegraph.models.config import IGMCConfig
-from tastegraph.models.graph import RatingGraph
+from tastegraph.models.graph import Nodes, RatingGraph
 from tastegraph.models.igmc import SubgraphNetwork
 from tastegraph.models.levels import Levels
 from tastegraph.models.ratings import Ratings
 from tastegraph.models.training import Schedule, Steps, one_cycle
 
 _SMALLEST_SHARD = 16
+_THINNED_TO, _FEWEST_THINNED = (0.3, 0.1, 0.04), 2000
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,21 @@ class Objective:
         return share * ((guesses - wanted).square().mean() + network.config.arr * network.adjacent_rating_penalty())
 
 
+def with_thinned_graphs(objective: Objective, ratings: Ratings, nodes: Nodes) -> Steps:
+    """Take a share of the steps on sparser copies of the graph, for new users and for other data."""
+    share, rng = objective.network.config.thinned_share, objective.rng
+    copies = (ratings[rng.random(len(ratings)) < kept] for kept in (_THINNED_TO if share else ()))
+    thinned = [
+        replace(objective, graph=RatingGraph(copy, nodes)).steps(copy)
+        for copy in copies
+        if len(copy) >= _FEWEST_THINNED
+    ]
+    for step in objective.steps(ratings):
+        yield step
+        while thinned and rng.random() < share:
+            yield next(thinned[rng.integers(len(thinned))])
+
+
 def schedule(config: IGMCConfig, count: int) -> Schedule:
     def rate(done: float) -> float:
         if config.schedule == "one_cycle":
@@ -51,7 +67,7 @@ def schedule(config: IGMCConfig, count: int) -> Schedule:
 
     earlier = (config.epochs - number * config.ensemble_interval for number in range(1, config.ensemble))
     return Schedule(
-        steps=config.epochs * math.ceil(count / config.batch_size),
+        steps=min(config.epochs * math.ceil(count / config.batch_size), config.max_pairs // config.batch_size or 1),
         rate=rate,
         average=config.weight_average,
         checks=10,

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from tastegraph.models.arrays import Floats
+from tastegraph.models.arrays import Flags, Floats
 
 
 def rmse(predicted: Floats, actual: Floats) -> float:
@@ -24,3 +24,8 @@ def mae(predicted: Floats, actual: Floats) -> float:
 
 def recall(listed: Sequence[object], relevant: Collection[object], k: int = 10) -> float:
     return sum(item in relevant for item in listed[:k]) / len(relevant)
+
+
+def calibration_error(chances: Floats, outcomes: Flags) -> float:
+    """The mean gap between the stated chance and the observed rate, over ten equal bins of chance."""
+    return float(np.abs(np.bincount(np.minimum(chances * 10, 9).astype(int), chances - outcomes)).sum() / len(chances))

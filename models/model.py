@@ -5,12 +5,15 @@ from typing import Protocol
 
 from tastegraph.models.affinity import Affinity
 from tastegraph.models.arrays import Floats, Ints
-from tastegraph.models.config import MemberName
+from tastegraph.models.blend import Blend
+from tastegraph.models.factors import Factors
 from tastegraph.models.gcmc import GCMC
 from tastegraph.models.igmc import IGMC
+from tastegraph.models.uncertainty import Calibration
 
-Member = GCMC | IGMC
-MEMBER_TYPES: dict[MemberName, type[Member]] = {"gcmc": GCMC, "igmc": IGMC}
+Member = Factors | GCMC | IGMC
+"""Each is a torch module with `description`, `from_description` and `scorer`."""
+MEMBER_TYPES: dict[str, type[Member]] = {"factors": Factors, "gcmc": GCMC, "igmc": IGMC}
 
 
 class Scorer(Protocol):
@@ -22,11 +25,11 @@ class Scorer(Protocol):
 
 @dataclass(frozen=True)
 class Ranking:
-    """How a list weighs affinity against predicted ratings. Both are tuned on held-out ratings."""
+    """The settings of lists that are tuned on held-out ratings."""
 
-    emphasis: float = 0.25
-    """A history item counts `1 + emphasis * z`, where z is its rating in standard units."""
-    caution: float = 1.0
+    breadth: float = 0.0
+    """How much broad themes count beside item-to-item weights."""
+    caution: float = 0.5
     """The power of the chance of a like."""
 
 
@@ -34,13 +37,15 @@ class Ranking:
 class Model:
     """With no arguments, the model of an installation that has not trained."""
 
-    members: dict[MemberName, Member] = field(default_factory=dict)
-    blend: dict[MemberName, float] = field(default_factory=dict)
-    """The members' weights in `auto`, which sum to 1."""
+    members: dict[str, Member] = field(default_factory=dict)
+    blend: Blend = field(default_factory=Blend)
+    """Empty where there is one member."""
+    calibrations: dict[str, Calibration] = field(default_factory=dict)
+    """For `auto` and for each member."""
     affinity: Affinity = field(default_factory=Affinity)
     ranking: Ranking = field(default_factory=Ranking)
 
     def inductive_part(self) -> "Model | None":
         """What is left for other data: IGMC, which holds nothing about any one user or item."""
         igmc = self.members.get("igmc")
-        return Model({"igmc": igmc.for_other_data()}, {"igmc": 1.0}) if isinstance(igmc, IGMC) else None
+        return Model({"igmc": igmc.for_other_data()}) if isinstance(igmc, IGMC) else None

@@ -1,35 +1,31 @@
 """From ratings to a whole model, within a time budget."""
 
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
-from tastegraph.models import gcmc_training, igmc_training
-from tastegraph.models.arrays import Floats
-from tastegraph.models.config import Config, MemberName, ModelName
+from tastegraph.models.blend import Blend
+from tastegraph.models.config import Config, ModelName
 from tastegraph.models.ease import EASE
-from tastegraph.models.gcmc import GCMC
+from tastegraph.models.evidence import weigh_evidence
 from tastegraph.models.graph import Nodes, RatingGraph
 from tastegraph.models.holdout import Holdout
-from tastegraph.models.igmc import IGMC, SubgraphNetwork
 from tastegraph.models.levels import Levels
 from tastegraph.models.list_tuning import tune_lists
+from tastegraph.models.members import GCMCTraining, IGMCTraining, Pair, Run, train_factors
 from tastegraph.models.metrics import rmse
 from tastegraph.models.model import Member, Model
+from tastegraph.models.predictor import Predictor
 from tastegraph.models.ratings import Ratings
-from tastegraph.models.recommender import Recommender
 from tastegraph.models.scale import Scale
-from tastegraph.models.training import Budget, Optimiser
+from tastegraph.models.training import Budget
+from tastegraph.models.uncertainty import Calibration
 
-_SHARES = {"gcmc": 0.45, "lists": 0.12, "igmc": 0.4, "blend": 0.03}
-"""Each stage's share of the budget. IGMC comes late because it can use whatever the others leave."""
-_REFIT_SHARE = 0.2
-_VALIDATION_SHARE = 0.1
-_FEWEST_TO_VALIDATE = 300
-_IGMC_PAIRS_A_SECOND = 6000
-"""A cautious guess, used only to keep validation a small part of a short budget."""
+_PROBE = 0.3
+"""How far each graph model trains before the rest of the time is split by what it adds."""
+_LEAST_SHARE = 0.25
+_FEWEST_TO_WEIGH = 30
 
 
 @dataclass(frozen=True)
@@ -62,98 +58,77 @@ def train(
 ) -> Trained:
     """Train `which` members, keep the others from `previous`, and refit the lists."""
     torch.manual_seed(seed)
-    run = _Run(data, config or Config(), device, np.random.default_rng(seed))
-    previous = previous or Model()
-    members = dict(previous.members) if which != "auto" else {}
-    stages = _Stages(budget, [name for name in _SHARES if which == "auto" or name in (which, "lists", "blend")])
+    graph, holdout = RatingGraph(data.ratings, data.nodes), Holdout.of(data.ratings, data.nodes)
+    levels, rng = Levels.fit(data.ratings.values), np.random.default_rng(seed)
+    run = Run(data.ratings, graph, holdout, levels, data.scale, config or Config(), device, rng)
 
-    gcmc = None
-    if which != "igmc":
-        members["gcmc"], gcmc = run.fit_gcmc(stages.start("gcmc"))
+    if which == "auto":
+        pairs = {"factors": train_factors(run, budget.part(0, 0.25))}
+        lists = _fit_lists(run, Model({"factors": pairs["factors"].judged}), budget.part(0.25, 0.4))
+        pairs |= _train_graph_models(run, pairs["factors"].judged, budget.part(0.4, 0.95))
+    else:
+        # Biases weigh the trial lists: a kept member has been fitted to the held-out ratings.
+        lists = _fit_lists(run, Model(), budget.part(0, 0.15))
+        pairs = {which: (GCMCTraining if which == "gcmc" else IGMCTraining)(run).finish(budget.part(0.15, 0.95))}
+    judged, errors = _judge(run, {name: pair.judged for name, pair in pairs.items()}, budget.part(0.95, 1))
 
-    stage = stages.start("lists")
-    # A kept GC-MC has been fitted to the held-out ratings, so only a new one may weigh them.
-    weigher = Model({"gcmc": members["gcmc"]} if gcmc else {})
-    penalty, ranking = tune_lists(weigher, run.holdout, data.scale, run.config.lists, stage.part(0, 0.6))
-    ease = EASE(data.ratings, data.nodes, run.config.lists)
-    affinity = ease.fit(penalty, stage.part(0.6, 1))
-
-    if which != "gcmc":
-        members["igmc"] = run.fit_igmc(stages.start("igmc"))
-
-    fresh = members if which == "auto" else {which: members[which]}
-    blend, errors = run.fit_blend(Model(fresh), stages.start("blend"))
-    if len(fresh) < len(members):
-        blend = previous.blend if len(previous.blend) == len(members) else dict.fromkeys(members, 1 / len(members))
-    if gcmc:
-        members["gcmc"] = gcmc
+    model = replace(judged, members={name: pair.served for name, pair in pairs.items()})
+    if previous and which != "auto":
+        model = _joined(previous, model)
     budget.report(1.0)
-    return Trained(Model(members, blend, affinity, ranking), errors)
+    return Trained(replace(model, affinity=lists.affinity, ranking=lists.ranking), errors)
 
 
-class _Stages:
-    def __init__(self, budget: Budget, names: list[str]) -> None:
-        ends = np.cumsum([_SHARES[name] for name in names])
-        self._budget = budget
-        self._spans = {
-            name: ((end - _SHARES[name]) / ends[-1], end / ends[-1]) for name, end in zip(names, ends, strict=True)
-        }
-
-    def start(self, name: str) -> Budget:
-        low, high = self._spans[name]
-        return self._budget.part(float(low), float(high))
+def _fit_lists(run: Run, weigher: Model, budget: Budget) -> Model:
+    penalty, ranking = tune_lists(weigher, run.holdout, run.scale, run.config.lists, budget.part(0, 0.6))
+    affinity = EASE(run.ratings, run.holdout.nodes, run.config.lists).fit(penalty, budget.part(0.6, 1))
+    return Model(affinity=affinity, ranking=ranking)
 
 
-class _Run:
-    def __init__(self, data: Data, config: Config, device: torch.device, rng: np.random.Generator) -> None:
-        self.data, self.config, self.device, self.rng = data, config, device, rng
-        self.holdout = Holdout.of(data.ratings, data.nodes)
-        self.levels = Levels.fit(data.ratings.values)
+def _train_graph_models(run: Run, factors: Member, budget: Budget) -> dict[str, Pair]:
+    gcmc, igmc = GCMCTraining(run), IGMCTraining(run)
+    probes = {
+        "gcmc": gcmc.advance(budget.part(0, _PROBE / 2), _PROBE),
+        "igmc": igmc.advance(budget.part(_PROBE / 2, _PROBE), _PROBE),
+    }
+    held, gains = run.affordable(0.03 * budget.left), dict.fromkeys(probes, 1e-9)
+    if len(held) >= _FEWEST_TO_WEIGH:
+        predictor = Predictor(Model(probes | {"factors": factors}), run.holdout.graph, run.scale)
+        base = predictor.rate(held.users, held.items, "factors")
+        for name in probes:
+            # The fall in squared error from the best mix of this member with the factor model.
+            gap = predictor.rate(held.users, held.items, name) - base
+            gains[name] += max(float(gap @ (held.values - base)), 0) ** 2 / float(gap @ gap + 1e-12)
+    share = _LEAST_SHARE + (1 - 2 * _LEAST_SHARE) * gains["gcmc"] / sum(gains.values())
+    middle = _PROBE + (1 - _PROBE) * share
+    return {"gcmc": gcmc.finish(budget.part(_PROBE, middle)), "igmc": igmc.finish(budget.part(middle, 1))}
 
-    def fit_gcmc(self, budget: Budget) -> tuple[GCMC, GCMC]:
-        """One that has not seen the held-out ratings, and one that went on to fit them too: it learns each node."""
-        data, holdout = self.data, self.holdout
-        network = GCMC.for_graph(self.config.gcmc, self.levels, holdout.graph).to(self.device)
-        optimiser = Optimiser(network, gcmc_training.schedule(network, len(holdout.fitted)))
-        steps = gcmc_training.Objective(network, holdout.graph, self.rng).steps(holdout.fitted)
-        validate = partial(self._error, "gcmc", holdout.held) if len(holdout.held) else None
-        tuned = optimiser.run(steps, validate, budget.part(0, 1 - _REFIT_SHARE))
 
-        graph = RatingGraph(data.ratings, data.nodes)
-        network.learn_degrees(graph)
-        steps = gcmc_training.Objective(network, graph, self.rng).steps(data.ratings)
-        return tuned, optimiser.resume(steps, _REFIT_SHARE, budget.part(1 - _REFIT_SHARE, 1))
+def _judge(run: Run, members: dict[str, Member], budget: Budget) -> tuple[Model, dict[str, float]]:
+    """Fit the blend and the calibrations on the held-out ratings, and measure each error there."""
+    graph, even = run.holdout.graph, Blend.even(*members)
+    held = run.affordable(max(budget.left / 2, 0.2)) if "igmc" in members else run.holdout.held
+    model = Model(members, even if len(members) > 1 else Blend())
+    if len(held) < _FEWEST_TO_WEIGH:
+        return model, {}
+    names, table, _ = Predictor(model, graph, run.scale).parts(held.users, held.items)
+    evidence = weigh_evidence(graph, held.users, held.items, run.scale)
+    own = dict(zip(names, table, strict=True))
+    alone = {name: np.isfinite(own[name]) & (evidence.degrees.all(0) | (name == "factors")) for name in names}
+    guesses = {name: np.where(alone[name], own[name], evidence.estimate.clip(*run.scale)) for name in names}
+    if len(members) > 1:
+        model = replace(model, blend=Blend.fit(own, evidence.degrees, held.values))
+        kept = np.stack([own[name] for name in model.blend.coefficients])
+        guesses["auto"] = np.nansum(model.blend.weights(kept, evidence.degrees) * kept, 0)
+    calibrations = {name: Calibration.fit(each, evidence, held.values, run.scale) for name, each in guesses.items()}
+    return replace(model, calibrations=calibrations), {name: rmse(each, held.values) for name, each in guesses.items()}
 
-    def fit_igmc(self, budget: Budget) -> IGMC:
-        holdout, config = self.holdout, self.config.igmc
-        network = SubgraphNetwork(config, len(self.levels)).to(self.device)
-        schedule = igmc_training.schedule(config, len(holdout.fitted))
-        held = holdout.held[: int(max(budget.left, 0) * _VALIDATION_SHARE * _IGMC_PAIRS_A_SECOND / schedule.checks)]
 
-        def validate(network: SubgraphNetwork) -> float:
-            return self._error("igmc", held, IGMC([network], self.levels))
-
-        optimiser = Optimiser(network, schedule)
-        steps = igmc_training.Objective(network, holdout.graph, self.levels, self.rng).steps(holdout.fitted)
-        last = optimiser.run(steps, validate if len(held) >= _FEWEST_TO_VALIDATE else None, budget)
-        return IGMC([*optimiser.snapshots, last], self.levels).eval()
-
-    def fit_blend(self, model: Model, budget: Budget) -> tuple[dict[MemberName, float], dict[str, float]]:
-        held = self.holdout.held[: max(int(budget.left * _IGMC_PAIRS_A_SECOND), 500)]
-        blend = dict.fromkeys(model.members, 1 / len(model.members))
-        if not len(held):
-            return blend, {}
-        recommender = Recommender(model, self.holdout.graph, self.data.scale)
-        guesses: dict[str, Floats] = {name: recommender.predict(held.users, held.items, name).ratings for name in blend}
-        if len(blend) == 2:
-            gap = (guesses["gcmc"] - guesses["igmc"]) / self.levels.deviation
-            miss = (held.values - guesses["igmc"]) / self.levels.deviation
-            # Least squares, drawn towards an even split where few ratings were held out.
-            weight = float(np.clip((gap @ miss + 2.5) / (gap @ gap + 5), 0, 1))
-            blend = {"gcmc": weight, "igmc": 1 - weight}
-            guesses["auto"] = weight * guesses["gcmc"] + (1 - weight) * guesses["igmc"]
-        return blend, {name: rmse(guess, held.values) for name, guess in guesses.items()}
-
-    def _error(self, name: MemberName, held: Ratings, member: Member) -> float:
-        recommender = Recommender(Model({name: member}), self.holdout.graph, self.data.scale)
-        return rmse(recommender.predict(held.users, held.items, name).ratings, held.values)
+def _joined(previous: Model, new: Model) -> Model:
+    """Kept members have been fitted to the held-out ratings, so they cannot be weighed there again."""
+    members, calibrations = previous.members | new.members, previous.calibrations | new.calibrations
+    if members.keys() == previous.members.keys():
+        return Model(members, previous.blend, calibrations)
+    return Model(
+        members, Blend.even(*members), calibrations | {"auto": next(iter(new.calibrations.values()), Calibration())}
+    )

@@ -58,7 +58,7 @@ class Vocabulary:
         values: dict[str, list[float]] = defaultdict(list)
         holders: Counter[tuple[str, str]] = Counter()
         for _, features in sorted(information.features.items()):
-            holders.update(_categories(features))
+            holders.update(categories_of(features))
             for name, value in features.items():
                 if isinstance(value, int | float):
                     values[name].append(value)
@@ -75,7 +75,7 @@ class Vocabulary:
         offsets, columns, weights = [0], list[int](), list[float]()
         for node in nodes.tolist():
             features = information.features.get(node, {})
-            entries = {self._columns[pair]: 1.0 for pair in _categories(features) if pair in self._columns}
+            entries = {self._columns[pair]: 1.0 for pair in categories_of(features) if pair in self._columns}
             for name, value in features.items():
                 if name in self.numbers and isinstance(value, int | float):
                     mean, deviation = self.numbers[name]
@@ -99,7 +99,7 @@ def as_rows(matrix: sparse.csr_array, device: torch.device) -> SparseRows:
     return SparseRows(offsets, columns, matrix.shape[1], device, matrix.data)
 
 
-def _categories(features: Features) -> Iterator[tuple[str, str]]:
+def categories_of(features: Features) -> Iterator[tuple[str, str]]:
     for name, value in sorted(features.items()):
         if isinstance(value, str | list):
             yield from ((name, category) for category in dict.fromkeys([value] if isinstance(value, str) else value))

@@ -64,12 +64,13 @@ def extract(
     seed: int = 0,
 ) -> Subgraphs:
     """Keep at most `cap` users and `cap` items a hop, drawn by a hash of the pair and `seed`."""
-    marks = _scratch.marks = padded(_scratch.marks, graph.users.size + graph.items.size)
+    first_item = graph.users.size + 1
+    marks = _scratch.marks = padded(_scratch.marks, first_item + graph.items.size + 1)
     x, offsets, columns, targets, target_offsets, target_columns = _extract(
         graph.users.rows,
         graph.items.rows,
-        marks[: graph.users.size],
-        marks[graph.users.size :],
+        marks[:first_item],
+        marks[first_item:],
         users,
         items,
         levels.bounds,

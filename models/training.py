@@ -67,48 +67,54 @@ class Optimiser(Generic[N]):
         self._weights = list(network.parameters())
         self._averages = list(self.averaged.parameters())
         self._adam = torch.optim.Adam(self._weights, fused=True)
-        self._steps = 0
+        self._steps, self._done, self._checked, self._waited = 0, 0.0, 0, 0
+        self._best: tuple[N, int] | None = None
+        self._best_error = math.inf
 
-    def run(self, steps: Steps, validate: Callable[[N], float] | None, budget: Budget) -> N:
-        """Train, and return the network that validated best or, with no validation, the last."""
+    def run(self, steps: Steps, validate: Callable[[N], float] | None, budget: Budget, until: float = 1.0) -> N:
+        """Train on to a progress of `until`, and return the network that validated best or else the last."""
         schedule = self._schedule
-        best, best_error, waited, checked = None, math.inf, 0, 0
-        for done in self._train(steps, schedule.steps, budget):
+        for done in self._train(steps, schedule.steps, budget, until) if not self._stopped else ():
             if len(self.snapshots) < sum(done >= point for point in schedule.snapshots):
                 self.snapshots.append(copy.deepcopy(self.averaged))
-            if validate and schedule.patience and (int(done * schedule.checks) > checked):
-                checked, error = int(done * schedule.checks), validate(self.averaged)
-                waited += done > schedule.patient_until
-                if error < best_error:
-                    best, best_error, waited = (copy.deepcopy(self.averaged), self._steps), error, 0
-                if waited == schedule.patience:
+            if validate and schedule.patience and int(done * schedule.checks) > self._checked:
+                self._checked, error = int(done * schedule.checks), validate(self.averaged)
+                self._waited += done > schedule.patient_until
+                if error < self._best_error:
+                    self._best, self._best_error, self._waited = (copy.deepcopy(self.averaged), self._steps), error, 0
+                if self._stopped:
                     break
-        if best:
-            self.averaged, self._steps = best
-            self._averages = list(self.averaged.parameters())
-        return copy.deepcopy(self.averaged)
+        return self._best[0] if self._best else copy.deepcopy(self.averaged)
+
+    @property
+    def _stopped(self) -> bool:
+        return self._done == 1 or 0 < self._schedule.patience == self._waited
 
     def resume(self, steps: Steps, share: float, budget: Budget) -> N:
         """Go on from the weights that `run` returned, for a `share` of the steps that they had taken."""
+        best, taken = self._best or (self.averaged, self._steps)
         with torch.no_grad():
-            for weight, average in zip(self._weights, self._averages, strict=True):
-                weight.copy_(average)
-        for _ in self._train(steps, math.ceil(share * self._steps), budget):
+            for weight, average, kept in zip(self._weights, self._averages, best.parameters(), strict=True):
+                weight.copy_(kept)
+                average.copy_(kept)
+        self._done = 0.0
+        for _ in self._train(steps, math.ceil(share * taken), budget, 1.0):
             pass
         self.averaged.load_state_dict(dict(self.network.named_buffers()), strict=False)
         return self.averaged
 
-    def _train(self, steps: Steps, count: int, budget: Budget) -> Iterator[float]:
-        """Take at least one step, and after each yield how much of the steps or the time is used."""
-        started, seconds, done = time.monotonic(), max(budget.left, 1e-9), 0.0
+    def _train(self, steps: Steps, count: int, budget: Budget, until: float) -> Iterator[float]:
+        """Take at least one step, and yield the progress after each. The budget's end is a progress of `until`."""
+        started, seconds, first = time.monotonic(), max(budget.left, 1e-9), self._done
         self.network.train()
         with _single_threaded_workers() as (pool, threads):
             for taken, terms in enumerate(steps, 1):
-                self._step(terms, pool, threads, self._schedule.rate(done))
-                done = min(max(taken / count, (time.monotonic() - started) / seconds), 1.0)
-                budget.report(done)
-                yield done
-                if done == 1:
+                self._step(terms, pool, threads, self._schedule.rate(self._done))
+                timed = (until - first) * (time.monotonic() - started) / seconds
+                self._done = min(first + max(taken / count, timed), until)
+                budget.report((self._done - first) / (until - first))
+                yield self._done
+                if self._done == until:
                     return
 
     def _step(self, terms: Sequence[Loss], pool: ThreadPoolExecutor, threads: int, rate: float) -> None:

@@ -2,21 +2,36 @@
 
 import numpy as np
 
+from tastegraph.models.affinity import Affinity
+from tastegraph.models.blend import Blend
 from tastegraph.models.config import GCMCConfig
+from tastegraph.models.content import Content
+from tastegraph.models.factors import Factors
 from tastegraph.models.gcmc import GCMC
 from tastegraph.models.graph import Nodes, RatingGraph
 from tastegraph.models.levels import Levels
-from tastegraph.models.model import Model
+from tastegraph.models.lists import Lists
+from tastegraph.models.model import Member, Model, Ranking
+from tastegraph.models.predictor import UNKNOWN, Predictor
 from tastegraph.models.ratings import Ratings
-from tastegraph.models.recommender import UNKNOWN, Recommender
 from tastegraph.models.scale import Scale
+from tastegraph.models.side_information import Vocabulary
+from tastegraph.models.starter import load_starter
 
 
 def compile_kernels() -> None:
     """Answer once on a toy graph. It takes seconds the first time; numba then keeps the result on disk."""
     ratings = Ratings.of([0, 0, 1], [0, 1, 0], [1, 2, 2])
-    graph, levels = RatingGraph(ratings, Nodes(2, 2)), Levels.fit(ratings.values)
-    for model in (Model(), Model({"gcmc": GCMC.for_graph(GCMCConfig(), levels, graph).eval()})):
-        recommender = Recommender(model, graph, Scale(1, 2))
-        recommender.predict(np.array([1, UNKNOWN]), np.array([1, 1]))
-        recommender.shortlist(1, 1)
+    graph = RatingGraph(ratings, Nodes(2, 3))
+    graph.items.describe(2, {"unrated": 1})
+    members: dict[str, Member] = {
+        "factors": Factors(1, [0.0, 1.0], [2, 3], [Vocabulary()] * 2),
+        "gcmc": GCMC.for_graph(GCMCConfig(), Levels.fit(ratings.values), graph).eval(),
+        "igmc": load_starter(),
+    }
+    affinity = Affinity(np.array([0, 1]), np.ones(1, np.int32), np.ones(1, np.float32))
+    predictor = Predictor(Model(members, Blend.even(*members), {}, affinity, Ranking(0.1)), graph, Scale(1, 2))
+    predictor.predict(np.array([1, UNKNOWN]), np.array([1, 1]))
+    retriever = Lists(predictor, Content(graph.items)).retriever
+    retriever.shortlist(*graph.users.row(0), 1)
+    retriever.contributions(*graph.users.row(1), 1)

@@ -31,7 +31,7 @@ def main() -> None:
     real = Ratings.of(np.unique(users, return_inverse=True)[1], np.unique(items, return_inverse=True)[1], values)
     with progress_bar("Training") as report:
         model = train_starter(real, options.pairs, Budget(math.inf, report), options.seed)
-    options.out.write_bytes(Checkpoint(Model({"igmc": model}, {"igmc": 1.0}), Scale(0, 1)).to_bytes())
+    options.out.write_bytes(Checkpoint(Model({"igmc": model}), Scale(0, 1)).to_bytes())
 
 
 if __name__ == "__main__":

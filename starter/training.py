@@ -17,7 +17,9 @@ from tastegraph.models.ratings import Ratings
 from tastegraph.models.synthetic import Traits, generate
 from tastegraph.models.training import Budget, Optimiser, Steps
 
-CONFIG = IGMCConfig(max_nodes_per_hop=200, epochs=1, batch_size=96, weight_average=0.998, learning_rate=0.002)
+CONFIG = IGMCConfig(
+    max_nodes_per_hop=200, epochs=1, max_pairs=10**9, batch_size=96, weight_average=0.998, learning_rate=0.002
+)
 CENTRES = [-2.0, -1.2, -0.4, 0.4, 1.2]
 
 _GENERATED_GRAPHS, _REAL_GRAPHS = 300, 60

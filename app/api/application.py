@@ -7,7 +7,7 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from tastegraph.app.api import admin, catalogue, predictions, probes, problems, ratings
+from tastegraph.app.api import admin, catalogue, lists, predictions, probes, problems, ratings
 from tastegraph.app.api.body_limit import BodyLimit
 from tastegraph.app.api.guard import PUBLIC_PATHS, Guard
 from tastegraph.app.service import open_service
@@ -40,7 +40,7 @@ def create_app(settings: Settings) -> FastAPI:
         responses=problems.RESPONSES,
         generate_unique_id_function=lambda route: route.name,
     )
-    for feature in (predictions, ratings, catalogue, admin, probes):
+    for feature in (predictions, lists, ratings, catalogue, admin, probes):
         app.include_router(feature.router)
     problems.install(app)
     api_key = settings.api_key.get_secret_value() if settings.api_key else None

@@ -1,17 +1,13 @@
-"""Predicted ratings and top-k lists."""
+"""Predicted ratings."""
 
-from typing import Annotated
-
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 
-from tastegraph.app.answers import Prediction, Recommendations
+from tastegraph.app.answers import Explanation, Prediction
 from tastegraph.app.api.fields import MAX_BATCH, Body, Id, UrlId, service_of
-from tastegraph.models.config import ModelName, RankBy
+from tastegraph.models.config import ModelName
 
-router = APIRouter(tags=["recommendations"])
-
-MAX_K = 1000
+router = APIRouter(tags=["predictions"])
 
 
 class Pair(Body):
@@ -41,14 +37,7 @@ async def predict_many(request: Request, body: Pairs) -> Predictions:
     return Predictions(predictions=await service_of(request).predict(pairs, body.model))
 
 
-@router.get("/recommend/{user:id}", response_model=Recommendations)
-async def recommend(
-    request: Request,
-    user: UrlId,
-    k: Annotated[int, Query(ge=1, le=MAX_K)] = 10,
-    model: ModelName = "auto",
-    rank_by: RankBy = "relevance",
-) -> Response:
-    """The best `k` items that the user has not rated. An unknown user gets well-liked ones."""
-    body = await service_of(request).recommend_json(user, k, model, rank_by)
-    return Response(body, media_type="application/json")
+@router.get("/explain")
+async def explain(request: Request, user: UrlId, item: UrlId, model: ModelName = "auto") -> Explanation:
+    """A prediction with each member's part, the ratings that moved it most, and the subgraph around the pair."""
+    return await service_of(request).explain(user, item, model)

@@ -15,7 +15,7 @@ from tastegraph.models.arrays import Flags, Floats
 from tastegraph.models.baselines import Baseline, fit_baselines
 from tastegraph.models.config import ModelName
 from tastegraph.models.model import Model
-from tastegraph.models.recommender import UNKNOWN
+from tastegraph.models.predictor import UNKNOWN
 
 Report = dict[str, Any]
 
@@ -23,7 +23,7 @@ K = 10
 BANDS = {"0": (0, 0), "1-9": (1, 9), "10-49": (10, 49), "50+": (50, np.inf)}
 """By how many training ratings the user had."""
 
-_SECONDS_A_PAIR, _PAIRS_A_LIST = 0.00025, 90
+_SECONDS_A_PAIR, _PAIRS_A_LIST = 0.0003, 90
 
 
 class Examiner:
@@ -61,7 +61,7 @@ class Examiner:
 
     async def _ask(self, view: View, model: ModelName) -> tuple[Floats, dict[str, list[str]]]:
         predictions = await scoring.predict(view, self._split.pairs, model)
-        lists = {user: await scoring.recommend(view, user, K, model, "relevance") for user in self._relevant}
+        lists = {user: await scoring.recommend(view, scoring.ListRequest(user, K, model)) for user in self._relevant}
         guesses = np.array([prediction.rating for prediction in predictions])
         return guesses, {user: [entry.item for entry in listed.items] for user, listed in lists.items()}
 

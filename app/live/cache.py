@@ -23,6 +23,7 @@ from tastegraph.app.live.view import Stamp
 _log = logging.getLogger(__name__)
 
 _LOCAL_BYTES = 64 * 2**20
+_LARGEST_BODY = 2**20
 _ENTRY_OVERHEAD = 500
 _REDIS_TIMEOUT = 0.25
 _REDIS_REST = 5.0
@@ -52,7 +53,7 @@ class ResultCache:
         return None
 
     def put(self, key: str, stamp: Stamp, body: bytes) -> None:
-        if self._ttl:
+        if self._ttl and len(body) <= _LARGEST_BODY:
             entry = self._local[key] = _Entry(stamp, time.time() + self._ttl, body)
             if self._shared:
                 self._shared.writes.submit((key, entry))

@@ -17,9 +17,11 @@ from tastegraph.app.storage.catalogue import ITEMS, USERS, read_described
 from tastegraph.app.storage.revisions import Change, State, changes_since, read_state
 from tastegraph.app.storage.snapshot import Snapshot
 from tastegraph.models.arrays import padded
+from tastegraph.models.content import Content
 from tastegraph.models.graph import RatingGraph
+from tastegraph.models.lists import Lists
 from tastegraph.models.model import Model
-from tastegraph.models.recommender import UNKNOWN, Recommender
+from tastegraph.models.predictor import UNKNOWN, Predictor
 
 _log = logging.getLogger(__name__)
 
@@ -55,7 +57,8 @@ class View:
         self.user_keys = {user.id: key for key, user in snapshot.users.items()}
         self.item_keys = {item.id: key for key, item in snapshot.items.items()}
         self.graph = RatingGraph(snapshot.ratings, snapshot.nodes)
-        self.recommender = Recommender(active.model, self.graph, state.scale)
+        self._content = Content(self.graph.items)
+        self.lists = Lists(Predictor(active.model, self.graph, state.scale), self._content)
         self._tokens = OrderedDict({state.revision: state.token})
         self._all_changed_at = state.revision
         self._user_changed_at = np.zeros(state.user_keys, np.int64)
@@ -122,7 +125,7 @@ class View:
             self._tokens.popitem(last=False)
         if update.active is not self.active or state.scale != self.state.scale:
             self.active = update.active
-            self.recommender = Recommender(self.active.model, self.graph, state.scale)
+            self.lists = Lists(Predictor(self.active.model, self.graph, state.scale), self._content)
             self._all_changed_at = state.revision
         self.state = state
 

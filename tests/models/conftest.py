@@ -1,11 +1,12 @@
 import time
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 
 from tastegraph.models import pipeline
-from tastegraph.models.config import Config, GCMCConfig, IGMCConfig
+from tastegraph.models.config import Config, FactorsConfig, GCMCConfig, IGMCConfig
 from tastegraph.models.graph import Nodes
 from tastegraph.models.scale import Scale
 from tastegraph.models.synthetic import generate
@@ -14,7 +15,11 @@ from tastegraph.models.training import Budget
 CPU = torch.device("cpu")
 STARS = Scale(1, 5)
 NODES = Nodes(200, 80)
-QUICK = Config(GCMCConfig(hidden=50, embedding=16, epochs=200), IGMCConfig(epochs=2, max_nodes_per_hop=30))
+QUICK = Config(
+    GCMCConfig(hidden=50, embedding=16, epochs=200),
+    IGMCConfig(epochs=2, max_nodes_per_hop=30),
+    FactorsConfig(sweeps=60),
+)
 
 
 def train(ratings, nodes=NODES, scale=STARS, config=QUICK, seconds=600, device=CPU, **options):
@@ -25,7 +30,7 @@ def train(ratings, nodes=NODES, scale=STARS, config=QUICK, seconds=600, device=C
 @pytest.fixture(scope="session")
 def world():
     world = generate(NODES.num_users, NODES.num_items, 12_000)
-    return replace(world, opinions=world.opinions[:5500])
+    return replace(world, opinions=world.opinions[np.random.default_rng(0).permutation(6000)])
 
 
 @pytest.fixture(scope="session")

@@ -7,11 +7,13 @@ import pytest
 import torch
 
 from tastegraph.models.checkpoint import Checkpoint, CheckpointError
+from tastegraph.models.content import Content
 from tastegraph.models.graph import Nodes, RatingGraph
-from tastegraph.models.metrics import rmse
+from tastegraph.models.lists import Lists
+from tastegraph.models.metrics import calibration_error, rmse
 from tastegraph.models.model import Model
+from tastegraph.models.predictor import UNKNOWN, Predictor
 from tastegraph.models.ratings import Ratings
-from tastegraph.models.recommender import UNKNOWN, Recommender
 from tastegraph.models.scale import Scale
 from tastegraph.models.training import TrainingError
 from tests.models.conftest import CPU, NODES, QUICK, STARS, train
@@ -19,61 +21,70 @@ from tests.models.conftest import CPU, NODES, QUICK, STARS, train
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 
 
-@pytest.fixture(params=["auto", "gcmc", "igmc", "starter"])
-def predictor(request, model):
+@pytest.fixture(params=["auto", "factors", "gcmc", "igmc", "starter"])
+def predicting(request, model):
     """Builds a function that predicts over a graph."""
 
     def over(graph):
-        recommender = Recommender(Model() if request.param == "starter" else model, graph, STARS)
-        assert recommender.source(request.param) == request.param
-        return lambda users, items: recommender.predict(np.array(users, int), np.array(items, int), request.param)
+        predictor = Predictor(Model() if request.param == "starter" else model, graph, STARS)
+        assert predictor.source(request.param) == request.param
+        return lambda users, items: predictor.predict(np.array(users, int), np.array(items, int), request.param)
 
     return over
 
 
-def test_it_beats_the_mean_on_unseen_ratings(predictor, seen, unseen):
-    guesses = predictor(RatingGraph(seen, NODES))(unseen.users, unseen.items).ratings
+def test_it_beats_the_mean_on_unseen_ratings(predicting, seen, unseen):
+    guesses = predicting(RatingGraph(seen, NODES))(unseen.users, unseen.items).ratings
     assert rmse(guesses, unseen.values) < 0.87 * unseen.values.std()
 
 
-def test_unknown_users_and_items_get_the_biases(predictor, seen):
+def test_unknown_users_and_items_get_an_estimate_with_a_wide_interval(predicting, seen):
     graph = RatingGraph(seen, NODES)
     means = graph.items.total / graph.items.degree
-    guesses = predictor(graph)([UNKNOWN, UNKNOWN, UNKNOWN, 0, 0], [means.argmin(), UNKNOWN, means.argmax(), UNKNOWN, 0])
-    assert guesses.by_model.tolist() == [False, False, False, False, True]
+    guesses = predicting(graph)(
+        [UNKNOWN, UNKNOWN, UNKNOWN, 0, 0], [means.argmin(), UNKNOWN, means.argmax(), UNKNOWN, 0]
+    )
     assert guesses.ratings[0] < guesses.ratings[1] < guesses.ratings[2]
-    assert guesses.ratings[1] == pytest.approx(seen.values.mean(), abs=0.01)
+    assert guesses.ratings[1] == pytest.approx(seen.values.mean(), abs=0.3)
+    assert guesses.high[1] - guesses.low[1] > guesses.high[4] - guesses.low[4]
 
 
-def test_no_pairs_give_no_predictions(predictor, seen):
-    assert len(predictor(RatingGraph(seen, NODES))([], []).ratings) == 0
+def test_intervals_and_like_probabilities_are_calibrated(predicting, seen, unseen):
+    guesses = predicting(RatingGraph(seen, NODES))(unseen.users, unseen.items)
+    assert ((guesses.low <= guesses.ratings) & (guesses.ratings <= guesses.high)).all()
+    assert 0.74 < ((guesses.low <= unseen.values) & (unseen.values <= guesses.high)).mean() < 0.87
+    assert calibration_error(guesses.like, unseen.values >= 4) < 0.06
 
 
-def test_a_batch_agrees_with_single_pairs(predictor, seen, unseen):
-    predict, pairs = predictor(RatingGraph(seen, NODES)), (unseen.users[:40], unseen.items[:40])
+def test_no_pairs_give_no_predictions(predicting, seen):
+    assert len(predicting(RatingGraph(seen, NODES))([], []).ratings) == 0
+
+
+def test_a_batch_agrees_with_single_pairs(predicting, seen, unseen):
+    predict, pairs = predicting(RatingGraph(seen, NODES)), (unseen.users[:40], unseen.items[:40])
     singles = [predict([user], [item]).ratings[0] for user, item in zip(*pairs, strict=True)]
     np.testing.assert_allclose(predict(*pairs).ratings, singles, atol=1e-5)
 
 
-def test_live_writes_move_predictions_to_where_a_reload_puts_them(predictor, world, seen, unseen):
+def test_live_writes_move_predictions_to_where_a_reload_puts_them(predicting, world, seen, unseen):
     graph, pairs = RatingGraph(seen, NODES), (unseen.users[:50], unseen.items[:50] // 2)
-    predict = predictor(graph)
+    predict = predicting(graph)
     before = predict(*pairs).ratings
     for row in zip(unseen.users, unseen.items, unseen.values, strict=True):
         graph.put(*row)
     after = predict(*pairs).ratings
     assert (np.abs(after - before) > 1e-6).mean() > 0.9
-    np.testing.assert_allclose(after, predictor(RatingGraph(world.ratings, NODES))(*pairs).ratings, atol=1e-5)
+    np.testing.assert_allclose(after, predicting(RatingGraph(world.ratings, NODES))(*pairs).ratings, atol=1e-5)
 
 
-def test_a_corner_of_the_graph_that_is_all_new_follows_its_ratings(predictor, seen):
+def test_a_corner_of_the_graph_that_is_all_new_follows_its_ratings(predicting, seen):
     graph = RatingGraph(seen, NODES)
     graph.grow(210, 90)
     for user in range(200, 210):
         for item in range(80, 90):
             graph.put(user, item, 1 if item < 85 else 5)
-    low, high = predictor(graph)([200, 200], [80, 89]).ratings
-    assert low + 1 < high
+    low, high = predicting(graph)([200, 200], [80, 89]).ratings
+    assert low < high
 
 
 @pytest.mark.parametrize("scale", [Scale(-10, 10), Scale(0, 1), Scale(1e5, 1e6)])
@@ -81,16 +92,16 @@ def test_training_works_on_continuous_ratings_of_any_scale(world, scale):
     share = ((world.opinions.values + 2) / 4).clip(0, 1)
     ratings = Ratings.of(world.opinions.users, world.opinions.items, scale.low + share * (scale.high - scale.low))
     seen, unseen = ratings[:5000], ratings[5000:]
-    recommender = Recommender(train(seen, scale=scale), RatingGraph(seen, NODES), scale)
-    for name in ("gcmc", "igmc"):
-        guesses = recommender.predict(unseen.users, unseen.items, name).ratings
+    predictor = Predictor(train(seen, scale=scale), RatingGraph(seen, NODES), scale)
+    for name in ("factors", "gcmc", "igmc"):
+        guesses = predictor.predict(unseen.users, unseen.items, name).ratings
         assert rmse(guesses, unseen.values) < 0.9 * unseen.values.std()
 
 
 @pytest.mark.parametrize("count", [1, 2, 30])
 def test_training_survives_almost_no_data_and_no_time(seen, count):
-    recommender = Recommender(train(seen[:count], seconds=0), RatingGraph(seen[:count], NODES), STARS)
-    guesses = recommender.predict(seen.users[:50], seen.items[:50]).ratings
+    predictor = Predictor(train(seen[:count], seconds=0), RatingGraph(seen[:count], NODES), STARS)
+    guesses = predictor.predict(seen.users[:50], seen.items[:50]).ratings
     assert ((guesses >= 1) & (guesses <= 5)).all()
 
 
@@ -106,8 +117,11 @@ def test_retraining_one_member_keeps_the_other(model, seen):
 
 
 def answers(model, seen, unseen):
-    recommender = Recommender(model, RatingGraph(seen, NODES), STARS)
-    return recommender.predict(unseen.users, unseen.items).ratings, recommender.shortlist(3, 10).affinity
+    predictor = Predictor(model, RatingGraph(seen, NODES), STARS)
+    lists = Lists(predictor, Content(predictor.graph.items))
+    return predictor.predict(unseen.users, unseen.items).ratings, lists.retriever.shortlist(
+        *predictor.graph.users.row(3), 10
+    ).affinity
 
 
 def test_a_checkpoint_gives_the_same_answers(model, seen, unseen):

@@ -11,7 +11,7 @@ from tastegraph.models.gcmc_training import Objective
 from tastegraph.models.graph import Nodes, RatingGraph
 from tastegraph.models.levels import Levels
 from tastegraph.models.metrics import rmse
-from tastegraph.models.recommender import Recommender
+from tastegraph.models.predictor import Predictor
 from tastegraph.models.side_information import SideInformation, Vocabulary
 from tastegraph.models.synthetic import generate
 from tests.models.conftest import NODES, QUICK, STARS, train
@@ -75,8 +75,8 @@ def test_mini_batches_encode_only_their_nodes_and_add_up_to_the_full_loss(seen):
 
 def test_mini_batch_training_learns(seen, unseen):
     config = replace(QUICK, gcmc=replace(QUICK.gcmc, batch_size=1000, epochs=50))
-    recommender = Recommender(train(seen, config=config, which="gcmc"), RatingGraph(seen, NODES), STARS)
-    assert rmse(recommender.predict(unseen.users, unseen.items).ratings, unseen.values) < 0.9 * unseen.values.std()
+    predictor = Predictor(train(seen, config=config, which="gcmc"), RatingGraph(seen, NODES), STARS)
+    assert rmse(predictor.predict(unseen.users, unseen.items).ratings, unseen.values) < 0.9 * unseen.values.std()
 
 
 def test_a_large_graph_gets_a_narrower_network(seen):
@@ -110,8 +110,8 @@ def test_side_information_helps_users_with_one_rating(source):
 
     def error(nodes):
         model = train(ratings[~tested], nodes, which="gcmc")
-        recommender = Recommender(model, RatingGraph(ratings[~tested], nodes), STARS)
-        return rmse(recommender.predict(ratings.users[tested], ratings.items[tested]).ratings, ratings.values[tested])
+        predictor = Predictor(model, RatingGraph(ratings[~tested], nodes), STARS)
+        return rmse(predictor.predict(ratings.users[tested], ratings.items[tested]).ratings, ratings.values[tested])
 
     assert error(Nodes(400, 60, users=users)) < 0.97 * error(Nodes(400, 60))
 

@@ -9,10 +9,13 @@ from tastegraph.models.levels import MAX_LEVELS, Levels
 from tastegraph.models.ratings import Ratings
 from tastegraph.models.scale import Scale
 
-writes = st.lists(st.tuples(st.integers(0, 5), st.integers(0, 30), st.sampled_from([-1.5, 0, 0.1, 4])), max_size=120)
+writes = st.lists(
+    st.tuples(st.integers(0, 5), st.integers(0, 30), st.sampled_from([-1.5, 0, 0.1, 4, None])), max_size=120
+)
 
 
 def graph_of(stored, nodes):
+    stored = {pair: value for pair, value in stored.items() if value is not None}
     return RatingGraph(Ratings.of([u for u, _ in stored], [i for _, i in stored], list(stored.values())), nodes)
 
 
@@ -26,7 +29,7 @@ def test_live_writes_give_the_graph_that_a_snapshot_gives(before, after):
         stored[user * 2, item] = value
     loaded = graph_of(stored, Nodes(live.users.size, live.items.size))
 
-    assert live.count == len(stored)
+    assert live.count == loaded.count
     assert live.moments(Scale(-2, 4)) == pytest.approx(loaded.moments(Scale(-2, 4)))
     for one, other in ((live.users, loaded.users), (live.items, loaded.items)):
         np.testing.assert_allclose(one.total, other.total, atol=1e-9)

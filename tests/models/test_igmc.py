@@ -11,8 +11,8 @@ from tastegraph.models.config import IGMCConfig
 from tastegraph.models.graph import Nodes, RatingGraph
 from tastegraph.models.igmc import SubgraphNetwork
 from tastegraph.models.levels import Levels
+from tastegraph.models.predictor import Predictor
 from tastegraph.models.ratings import Ratings
-from tastegraph.models.recommender import Recommender
 from tastegraph.models.subgraph import extract
 from tastegraph.models.synthetic import generate
 from tests.models.conftest import CPU, NODES, QUICK, STARS, train
@@ -94,6 +94,11 @@ def test_a_pair_gets_the_same_sample_in_any_batch_and_another_with_a_new_seed(se
     assert not torch.equal(alone.x, subgraphs(seen, NODES, [3], [5], cap=4, seed=1).x)
 
 
+def test_an_unknown_user_or_item_is_a_node_with_no_ratings():
+    blank = subgraphs(RATINGS, SMALL, [30, 2, 30], [3, 24, 24])
+    torch.testing.assert_close(subgraphs(RATINGS, SMALL, [-1, 2, -1], [3, -1, -1]).to_dict(), blank.to_dict())
+
+
 def test_edge_dropout_drops_its_share(seen):
     pairs = seen.users[:20], seen.items[:20]
     kept = subgraphs(seen, NODES, *pairs, edge_dropout=0.2, seed=1).num_edges
@@ -124,8 +129,8 @@ def test_an_ensemble_is_the_mean_of_different_checkpoints(seen, unseen):
 @pytest.mark.parametrize(("factor", "shift"), [(25, -25), (0.5, -1.5)])
 def test_one_checkpoint_serves_another_scale(model, seen, unseen, factor, shift):
     def guesses(ratings, scale):
-        recommender = Recommender(model.inductive_part(), RatingGraph(ratings, NODES), scale)
-        return recommender.predict(unseen.users, unseen.items).ratings
+        predictor = Predictor(model.inductive_part(), RatingGraph(ratings, NODES), scale)
+        return predictor.predict(unseen.users, unseen.items).ratings
 
     moved = replace(seen, values=seen.values * factor + shift)
     scale = type(STARS)(1 * factor + shift, 5 * factor + shift)

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 from tastegraph.models.config import ListConfig
+from tastegraph.models.content import Content
 from tastegraph.models.ease import EASE
 from tastegraph.models.graph import Nodes, RatingGraph
 from tastegraph.models.metrics import ndcg, recall
 from tastegraph.models.model import Model
-from tastegraph.models.recommender import UNKNOWN, Recommender
+from tastegraph.models.retrieval import Retriever
 from tastegraph.models.synthetic import generate
 from tastegraph.models.training import Budget
 from tests.models.conftest import NODES, STARS
@@ -17,11 +18,13 @@ from tests.models.conftest import NODES, STARS
 def test_affinity_is_ease(seen):
     rated = np.zeros((NODES.num_users, NODES.num_items))
     rated[seen.users, seen.items] = 1
-    precision = np.linalg.inv(rated.T @ rated + 50 * np.eye(NODES.num_items))
+    damped = rated * (rated.sum(1, keepdims=True) / rated.sum(1).mean()) ** -0.125
+    gram = damped.T @ damped
+    precision = np.linalg.inv(gram + np.diag(50 + 0.4 * gram.diagonal()))
     weights = np.eye(NODES.num_items) - precision / precision.diagonal()
 
     affinity, history = EASE(seen, NODES, ListConfig()).fit(50, Budget(math.inf)), np.flatnonzero(rated[3])
-    scores = affinity.scores(RatingGraph(seen, NODES), history, np.ones(len(history), np.float32))
+    scores = affinity.scores(RatingGraph(seen, NODES), history, np.ones(len(history), np.float32), 0, history[:0])
     np.testing.assert_allclose(scores, rated[3] @ weights, atol=1e-3)
 
 
@@ -31,9 +34,9 @@ def test_blocks_and_the_live_walk_come_close_to_exact_ease():
     graph = RatingGraph(seen, nodes)
 
     def quality(model, personal=True):
-        recommender, gains = Recommender(model, graph, STARS), []
+        retriever, gains = Retriever(model, graph, STARS, Content(graph.items)), []
         for user in np.unique(unseen.users)[:400]:
-            listed = recommender.shortlist(user if personal else UNKNOWN, 100).items
+            listed = retriever.shortlist(*(each if personal else each[:0] for each in graph.users.row(user)), 150).items
             listed = listed[~np.isin(listed, graph.users.row(user)[0])]
             gains.append(ndcg(listed.tolist(), set(unseen.items[unseen.users == user])))
         return np.mean(gains)

@@ -22,7 +22,11 @@ from tests.service.servers import free_port, postgres_server, redis_server, wait
 
 ADMIN = {"Authorization": "Bearer admin-secret"}
 COMMAND = str(Path(sys.executable).with_name("tastegraph"))
-QUICK = "[gcmc]\nhidden = 50\nembedding = 16\nepochs = 100\n[igmc]\nepochs = 1\nmax_nodes_per_hop = 20\n"
+QUICK = """
+gcmc = { hidden = 50, embedding = 16, epochs = 100 }
+igmc = { epochs = 1, max_nodes_per_hop = 20 }
+factors = { sweeps = 50 }
+"""
 
 
 class Outcome(NamedTuple):
@@ -168,6 +172,10 @@ def stored(client, **query):
 
 def predict(client, user, item, **query):
     return ok(client.get("/predict", params={"user": user, "item": item, **query}))
+
+
+def about(prediction, within=4e-4):
+    return {name: pytest.approx(value, abs=within) for name, value in prediction.items()}
 
 
 def listed(client, user, **query):

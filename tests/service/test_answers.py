@@ -1,11 +1,14 @@
 import pytest
 
-from tests.service.conftest import detail, listed, ok, predict, rate, stored
+from tests.service.conftest import about, detail, listed, ok, predict, rate, stored
 
 
 def test_an_empty_database_answers(api):
     answer = predict(api, "ada", "book")
     assert 2.5 < answer.pop("rating") < 3.5
+    low, high = answer.pop("interval")
+    assert 1 <= low < 2.5 < 3.5 < high <= 5
+    assert 0.2 < answer.pop("like_probability") < 0.6
     unknown = {"model": "fallback", "version": None, "user_known": False, "item_known": False}
     assert answer == {"user": "ada", "item": "book", **unknown}
     assert ok(api.get("/recommend/ada")) == {"user": "ada", "personalized": False, "version": None, "items": []}
@@ -33,14 +36,14 @@ def test_predictions_name_what_answered(trained):
             ("fallback", 1, False, True),
             ("fallback", 1, True, False),
         ]
-        assert answers == [pytest.approx(predict(api, **pair, model=model)) for pair in pairs]
+        assert answers == [about(predict(api, **pair, model=model)) for pair in pairs]
 
 
 def test_a_long_batch_keeps_its_order(trained):
     api, pairs = trained.client(), [{"user": f"u{n % 130}", "item": f"i{n % 61}"} for n in range(1500)]
     answers = ok(api.post("/predict", json={"pairs": pairs}))["predictions"]
     for number in range(0, 1500, 97):
-        assert answers[number] == pytest.approx(predict(api, **pairs[number]), abs=1e-4)
+        assert answers[number] == about(predict(api, **pairs[number]))
 
 
 def test_lists_are_full_ordered_and_unrated(trained):

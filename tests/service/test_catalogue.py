@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.service.conftest import detail, listed, ok, predict, rate
+from tests.service.conftest import about, detail, listed, ok, predict, rate
 
 
 def test_put_replaces_and_patch_and_post_change_what_is_given(api):
@@ -73,7 +73,7 @@ def test_imported_side_information_reaches_the_model_and_stays_live(site):
 
     assert changes_the_prediction(lambda: ok(api.put("/users/u1", json={"features": {"age": 99, "job": "job2"}})))
     assert changes_the_prediction(lambda: site.run("import", site.file("i2,i4\n"), "--kind", "item-links"))
-    assert predict(api, "u1", "i2") == pytest.approx(predict(site.client(cache_ttl="0"), "u1", "i2"))
+    assert predict(api, "u1", "i2") == about(predict(site.client(cache_ttl="0"), "u1", "i2"))
 
 
 def test_a_catalogue_file_types_its_columns_and_changes_only_them(site):

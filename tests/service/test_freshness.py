@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.service.conftest import listed, ok, predict, rate, stored
+from tests.service.conftest import about, listed, ok, predict, rate, stored
 from tests.service.servers import redis_server, wait_for
 
 
@@ -32,7 +32,7 @@ def test_a_changed_rating_changes_cached_predictions_for_its_user_and_its_item(t
     for (user, item, model), old in zip(asked, before, strict=True):
         new = predict(reader, user, item, model=model)
         assert new["rating"] != old["rating"]
-        assert new == pytest.approx(predict(uncached, user, item, model=model), abs=4e-4)
+        assert new == about(predict(uncached, user, item, model=model))
 
 
 def test_no_read_is_stale_under_concurrent_writes(site):

@@ -36,7 +36,8 @@ def test_a_checkpoint_is_whole_at_home_and_only_igmc_elsewhere(trained, local):
     # The same ids, even the same ratings, but another database.
     local.run("import", local.ratings_file())
     assert "only its IGMC" in local.run("models", "import", path)
-    assert predict(local.client(), "u1", "i2", model="gcmc") == pytest.approx(at_home["igmc"], abs=0.01)
+    abroad = predict(local.client(), "u1", "i2", model="gcmc")
+    assert (abroad["model"], abroad["rating"]) == ("igmc", pytest.approx(at_home["igmc"]["rating"], abs=0.01))
     assert b"u119" not in path.read_bytes()
 
 

@@ -1,0 +1,52 @@
+"""One prediction, taken apart."""
+
+import numpy as np
+
+from tastegraph.app.answers import Edge, Explanation, Influence, Node, Part, Subgraph
+from tastegraph.app.live.pacing import paced
+from tastegraph.app.live.view import View
+from tastegraph.app.scoring import as_written, because, predictions
+from tastegraph.models import reasons
+from tastegraph.models.config import ModelName
+from tastegraph.models.pauses import Pausing
+from tastegraph.models.predictor import UNKNOWN
+from tastegraph.models.subject import Subject
+
+_RAISING_SHOWN, _LOWERING_SHOWN = 5, 3
+
+
+async def explain(view: View, user: str, item: str, model: ModelName) -> Explanation:
+    return await paced(_explanation(view, user, item, model))
+
+
+def _explanation(view: View, user: str, item: str, model: ModelName) -> Pausing[Explanation]:
+    lists, keys = view.lists, (view.user_keys.get(user, UNKNOWN), view.item_keys.get(item, UNKNOWN))
+    (prediction,) = yield from predictions(view, [(user, item)], model)
+    names, guesses, weights = lists.predictor.parts(np.array(keys[:1]), np.array(keys[1:]), model)
+    parts = [
+        Part(model=name, rating=guess, weight=weight)
+        for name, guess, weight in zip(names, guesses[:, 0], weights[:, 0], strict=True)
+        if weight
+    ]
+    found = yield from reasons.for_rating(lists, Subject(view.graph, keys[0]), keys[1], model)
+    shown = [reason for reason in found[:_RAISING_SHOWN] if reason.effect > 0]
+    shown += [reason for reason in found[-_LOWERING_SHOWN:] if reason.effect < 0]
+    return Explanation(
+        prediction=prediction,
+        parts=parts or [Part(model="fallback", rating=prediction.rating, weight=1)],
+        subgraph=_subgraph(view, user, item, reasons.excerpt(view.graph, *keys, [reason.item for reason in shown])),
+        because=[Influence(**dict(because(view, reason)), effect=reason.effect) for reason in shown],
+    )
+
+
+def _subgraph(view: View, user: str, item: str, excerpt: reasons.Excerpt) -> Subgraph:
+    """Other users appear by position alone. The names are unlike usual ids, so that none is mistaken for one."""
+    nodes = [
+        Node(id=f"user#{at}", kind="user", target=not at, label=None if at else user)
+        for at in range(len(excerpt.users))
+    ]
+    for at, key in enumerate(excerpt.items):
+        id, title = (item, None) if key == UNKNOWN else (view.items[key].id, view.items[key].title)
+        nodes.append(Node(id=f"item#{at}", kind="item", target=not at, label=id, title=title))
+    edges = [Edge(source=f"user#{u}", target=f"item#{i}", rating=as_written(rating)) for u, i, rating in excerpt.edges]
+    return Subgraph(nodes=nodes, edges=edges)

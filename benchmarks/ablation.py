@@ -1,0 +1,46 @@
+"""What each piece of a trained model is worth: the test figures with that piece taken out."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from benchmarks.exam import Exam
+from tastegraph.app.live.view import Active, View
+from tastegraph.app.settings import Settings
+from tastegraph.app.storage.database import Database
+from tastegraph.models.blend import Blend
+from tastegraph.models.content import Content
+from tastegraph.models.lists import Lists
+from tastegraph.models.metrics import rmse
+from tastegraph.models.model import Model
+from tastegraph.models.pauses import finish
+from tastegraph.models.predictor import UNKNOWN, Predictor
+from tastegraph.models.subject import Subject
+
+
+def ablate(exam: Exam, **settings: Any) -> dict[str, float]:
+    with Database(Settings(**settings)).read() as connection:
+        view = View.read(connection, torch.device("cpu"), Active())
+    model, graph = view.active.model, view.graph
+    users = np.array([view.user_keys.get(row.user, UNKNOWN) for row in exam.test])
+    items = np.array([view.item_keys.get(row.item, UNKNOWN) for row in exam.test])
+    names, guesses, weights = view.lists.predictor.parts(users, items)
+    biases = Predictor(Model(), graph, exam.scale, starter=False).rate(users, items)
+
+    def error(weights: Any) -> float:
+        weights = weights * np.isfinite(guesses)
+        blended = np.nansum(weights * guesses, 0) / np.maximum(weights.sum(0), 1e-300)
+        return rmse(np.where(weights.any(0), blended, biases), exam.ratings)
+
+    def quality(**ranking: float) -> float:
+        # Only the weigher decides the order, so the other members need not be asked.
+        trial = replace(model, ranking=replace(model.ranking, **ranking), blend=Blend.even("factors"))
+        lists = Lists(Predictor(trial, graph, exam.scale), Content(graph.items))
+        ranked = {u: finish(lists.rank(Subject(graph, view.user_keys[u]), 10, "auto", "relevance")) for u in exam.liked}
+        return exam.list_quality({u: [view.items[key].id for key in each.items] for u, each in ranked.items()})["ndcg"]
+
+    figures = {f"without_{name}": error(weights * (np.array(names) != name)[:, None]) for name in names}
+    figures["constant_weights"] = error(weights[:, np.isfinite(guesses).all(0)].mean(1, keepdims=True))
+    return figures | {"ndcg_without_themes": quality(breadth=0), "ndcg_without_weighing": quality(caution=0)}

@@ -1,5 +1,7 @@
 """Failures that a user can act on. The API and the command line each render them in one place."""
 
+import reprlib
+
 
 class TastegraphError(Exception):
     status = 500
@@ -19,5 +21,5 @@ class Unavailable(TastegraphError):
 
 def quoted(value: object) -> str:
     """A user's value, short and printable enough for a message."""
-    text = repr(value)
+    text = repr(value[:100]) if isinstance(value, str) else reprlib.repr(value)
     return text if len(text) <= 60 else f"{text[:57]}..."

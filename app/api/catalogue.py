@@ -80,7 +80,7 @@ def change_user(request: Request, user: UrlId, body: UserBody) -> User:
 
 @router.post("/users")
 def change_users(request: Request, body: Annotated[list[UserRow], InBody(max_length=MAX_BATCH)]) -> AcceptedRows:
-    """Create users or change the fields given, all or nothing."""
+    """Create users or change the fields and features given, all or nothing."""
     return _edit_many(request, USERS, body)
 
 
@@ -103,7 +103,7 @@ def change_item(request: Request, item: UrlId, body: ItemBody) -> Item:
 
 @router.post("/items")
 def change_items(request: Request, body: Annotated[list[ItemRow], InBody(max_length=MAX_BATCH)]) -> AcceptedRows:
-    """Create items or change the fields given, all or nothing."""
+    """Create items or change the fields and features given, all or nothing."""
     return _edit_many(request, ITEMS, body)
 
 
@@ -120,7 +120,7 @@ def _edit_one(request: Request, kind: Kind, id: str, fields: dict[str, Any]) -> 
 
 
 def _edit_many(request: Request, kind: Kind, rows: Sequence[Body]) -> AcceptedRows:
-    edits = (Edit(fields.pop(kind.name), fields) for fields in map(_given, rows))
+    edits = (Edit(fields.pop(kind.name), fields, merge_features=True) for fields in map(_given, rows))
     return AcceptedRows(accepted=catalogue.edit(service_of(request).database, kind, edits)[0].rows)
 
 

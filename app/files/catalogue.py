@@ -9,7 +9,7 @@ from tastegraph.app.descriptions import Edit, FeatureValue, parse_categories, pa
 from tastegraph.app.errors import InvalidInput, quoted
 from tastegraph.app.files import cells as cell
 from tastegraph.app.files import columns, movielens
-from tastegraph.app.files.delimited import SAMPLE_LINES, DelimitedFile, Line
+from tastegraph.app.files.delimited import SAMPLE_LINES, DelimitedFile, Line, refuse_data_above
 from tastegraph.app.values import parse_id
 
 _TITLES = ("title", "movietitle", "booktitle", "itemtitle", "name", "productname", "itemname")
@@ -28,19 +28,16 @@ class CatalogueFile:
         else:
             self._file = DelimitedFile(path, encoding, min_width=2)
         sample = list(islice(self._file.rows(), SAMPLE_LINES))
-        heading = None if self._layout else self._find_header(sample)
-        self._first_line, self._header = heading or (0, None)
+        self._first_line, self._header = 0, None
         if self._layout:
             self._names = list(self._layout.columns)
         elif column_option:
             self._names = [name.strip() for name in column_option.split(",")]
-        elif self._header:
-            self._names = self._header
+            if self._starts_with_header(sample):
+                self._first_line, self._header = sample[0]
         else:
-            raise InvalidInput(
-                f"no header names the {kind} column. Add one, or name the columns in order, such as "
-                f"--columns {'item,title,categories' if kind == 'item' else 'user,age,-,country'}"
-            )
+            self._first_line, self._names = self._find_header(sample)
+            self._header = self._names
         self._id = self._id_position(self._names)
         if self._id is None:
             raise InvalidInput(f"--columns must name the {kind} column")
@@ -65,20 +62,18 @@ class CatalogueFile:
             with cell.at(line, "row"):
                 cell.check_width(cells, len(self._names))
             cells += [""] * (len(self._names) - len(cells))
+            # A missing value changes nothing, because an import never deletes.
+            given = {at: text for at, text in enumerate(cells) if text not in cell.MISSING}
             fields: dict[str, object] = {}
-            if self._title is not None:
+            if self._title in given:
                 with cell.at(line, "title"):
-                    fields["title"] = parse_text(cells[self._title])
-            if self._categories is not None:
+                    fields["title"] = parse_text(given[self._title])
+            if self._categories in given and given[self._categories] != movielens.NO_GENRES:
                 with cell.at(line, "categories"):
-                    fields["categories"] = parse_categories(_split(cells[self._categories]))
-            if readers:
-                with cell.at(line, "features"):
-                    values = {
-                        name: None if cells[at] in cell.MISSING else readers[at](cells[at])
-                        for at, name in self._features.items()
-                    }
-                    fields["features"] = parse_features(values)
+                    fields["categories"] = parse_categories(_split(given[self._categories]))
+            with cell.at(line, "features"):
+                values = {name: readers[at](given[at]) for at, name in self._features.items() if at in given}
+                fields["features"] = parse_features(values)
             with cell.at(line, self._kind):
                 id = parse_id(cells[self._id])
             yield Edit(id, fields, merge_features=True)
@@ -106,14 +101,26 @@ class CatalogueFile:
         value = float(text.replace(",", "."))
         return int(value) if value.is_integer() and abs(value) < 2**53 else value
 
-    def _find_header(self, sample: list[Line]) -> Line | None:
-        """The first row that names the id. Rows above it are a title, and must be no wider than it."""
-        widest = 0
-        for line, cells in sample:
-            if self._id_position(cells) is not None and len(cells) >= widest:
-                return line, cells
-            widest = max(widest, len(cells))
-        return None
+    def _find_header(self, sample: list[Line]) -> Line:
+        """The first row that names the id."""
+        header = next((row for row in sample if self._id_position(row[1]) is not None), None)
+        if header is None:
+            raise InvalidInput(
+                f"no header names the {self._kind} column. Add one, or name the columns in order, such as "
+                f"--columns {'item,title,categories' if self._kind == 'item' else 'user,age,-,country'}"
+            )
+        # Such a row may itself be data, as in `2,Game,Drama`.
+        refuse_data_above(sample, header, lambda cells: len(cells) >= min(len(header[1]), 3) or cells[0].isdigit())
+        if any(map(str.isdigit, header[1][:1])):
+            raise InvalidInput(f"line {header[0]} looks like data, not a header; add one, or give --columns")
+        return header
+
+    def _starts_with_header(self, sample: list[Line]) -> bool:
+        """With the columns given, only the id column can tell: by its name, or by a word above numbers."""
+        at = self._id_position(self._names)
+        ids = [cells[at] for _, cells in sample[:20] if at is not None and at < len(cells)]
+        words_over_numbers = len(ids) > 1 and not any(map(str.isdigit, ids[0])) and all(map(str.isdigit, ids[1:]))
+        return words_over_numbers or self._id_position(ids[:1]) is not None
 
     def _id_position(self, names: list[str]) -> int | None:
         plain = [at for at, name in enumerate(names) if columns.simplified(name) == "id"]
@@ -132,6 +139,4 @@ class CatalogueFile:
 
 
 def _split(text: str) -> list[str]:
-    if text in cell.MISSING or text == movielens.NO_GENRES:
-        return []
     return [part.strip() for part in text.split("|")]

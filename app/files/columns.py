@@ -32,6 +32,7 @@ _NAMES = {
     "timestamp": [
         {"timestamp"},
         {"ratedat", "ratedon", "ratingdate", "daterated", "ratingtimestamp", "reviewdate", "unixreviewtime"},
+        {"reviewtime", "ratingtime", "ratedtime", "reviewedat", "eventtime", "eventtimestamp", "createddate"},
         {"datetime", "ts", "unixtime", "unixtimestamp", "epoch", "updatedat"},
         {"date", "time", "createdat", "created", "when"},
     ],
@@ -102,6 +103,8 @@ def from_values(rows: Sequence[Sequence[float | None]]) -> Columns:
     elif ratings and all(value.is_integer() for value in ratings):
         if any(not value.is_integer() for value in users + items):
             problem = "an id column holds fractions and the third column does not"
+        elif len(rows) > 1 and 5 in times and set(times) <= {0, 5, 25, 75}:
+            problem = "the fourth column looks like the decimals of the third, cut off by a comma"
         elif max(ratings) > 10 and times and max(times) <= 10:
             problem = "the fourth column looks more like ratings than the third"
         elif max(ratings) > 100 and len(items) == len(rows) and max(items) <= 10:

@@ -13,7 +13,7 @@ from tastegraph.app.files.cells import MISSING
 from tastegraph.app.files.kinds import DateOrder
 from tastegraph.app.values import UNDATED, checked_timestamp, microseconds, read_timestamp
 
-_DAY_AND_MONTH = re.compile(r"(?<![\d:/.-])(\d\d?)([/.-])(\d\d?)\2(?:\d{4}|\d\d)(?!\d)")
+_DAY_AND_MONTH = re.compile(r"(?<![\d:/.-])(\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d)(?!\d)")
 _DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 2)
 
 
@@ -35,6 +35,10 @@ class DateColumn:
         day_first = False
         if match := _DAY_AND_MONTH.search(text):
             first, second = int(match[1]), int(match[3])
+            if match[2] == "-" and len(match[4]) == 2 and not self._given:
+                raise InvalidInput(
+                    f"{quoted(text)} could begin or end with the year; write it in full, or give --date-order"
+                )
             if first != second and self._order is None:
                 raise InvalidInput(f"{quoted(text)} could be day or month first; give --date-order dmy or mdy")
             day_first = first != second and self._order == "dmy"

@@ -7,7 +7,7 @@ from pathlib import Path
 from tastegraph.app.errors import InvalidInput, quoted
 from tastegraph.app.files import cells as cell
 from tastegraph.app.files import columns
-from tastegraph.app.files.delimited import SAMPLE_LINES, DelimitedFile
+from tastegraph.app.files.delimited import SAMPLE_LINES, DelimitedFile, refuse_data_above
 from tastegraph.app.values import parse_id
 
 _HEADERS = (("source", "target"), ("sourceid", "targetid"), ("src", "dst"), ("from", "to"))
@@ -21,6 +21,7 @@ class LinksFile:
         self._file = DelimitedFile(path, encoding, min_width=2)
         sample = list(islice(self._file.rows(), SAMPLE_LINES))
         self._first_line, self._header = next((row for row in sample if _ends(row[1])), (0, None))
+        refuse_data_above(sample, (self._first_line, []), lambda cells: len(cells) == len(self._header or ()))
         names = column_option.split(",") if column_option else self._header or ["source", "target"]
         if not (ends := _ends(names)):
             raise InvalidInput("--columns must name source and target")

@@ -1,7 +1,7 @@
 """A ratings file, read into checked rows."""
 
 from collections.abc import Callable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import dropwhile, islice
 from pathlib import Path
 
@@ -9,7 +9,7 @@ from tastegraph.app.errors import InvalidInput, quoted
 from tastegraph.app.files import columns
 from tastegraph.app.files.cells import check_width, number, refuse_ambiguous
 from tastegraph.app.files.dates import DateColumn
-from tastegraph.app.files.delimited import SAMPLE_LINES, DelimitedFile, Line
+from tastegraph.app.files.delimited import SAMPLE_LINES, DelimitedFile, Line, refuse_data_above
 from tastegraph.app.files.kinds import DateOrder
 from tastegraph.app.storage.imports import Row
 from tastegraph.app.values import MAX_RATING, UNDATED, now, parse_id
@@ -89,12 +89,15 @@ class RatingsFile:
 
 def _from_first_row(sample: list[Line]) -> list[Line]:
     """Drop the title and notes above the header or, with no header, lines of plain text above the data."""
-    for index, (_, cells) in enumerate(sample):
-        if _names_the_roles(cells):
+    for index, row in enumerate(sample):
+        if _names_the_roles(row[1]):
+            refuse_data_above(sample, row, partial(_holds_a_rating, columns.named_roles(row[1])))
             return sample[index:]
-        if len(cells) >= 3 and number(cells[2]) is not None and any(map(number, cells[:2])):
-            break
     return list(dropwhile(lambda row: len(row[1]) == 1 and number(row[1][0]) is None, sample))
+
+
+def _holds_a_rating(roles: dict[str, list[int]], cells: list[str]) -> bool:
+    return len(cells) >= 3 and any(number(cell) is not None for cell in cells[roles["rating"][0] :][:1])
 
 
 def _is_header(cells: list[str]) -> bool:

@@ -11,6 +11,8 @@ from tastegraph.app.storage.database import Database
 from tastegraph.app.storage.revisions import DEFAULT_SCALE, read_state, revise
 from tastegraph.models.scale import Scale
 
+_USUAL_SCALES = {(0, 5), (0.5, 5), (1, 5), (0, 10), (0.5, 10), (1, 10), (0, 100), (1, 100)}
+
 
 def set_scale(database: Database, scale: Scale) -> None:
     with database.read() as connection:
@@ -40,7 +42,7 @@ def outside(rating: float, scale: Scale) -> str:
 def find_stray(counts: Sequence[tuple[float, int]]) -> float | None:
     """A value at either end that looks like a typing slip or a code for "missing", given ascending counts.
 
-    It is rare and lies far beyond the rest. The rarer it is, the smaller the gap that gives it away.
+    It is rare, and lies far beyond the rest or just outside a usual scale.
     """
     if DEFAULT_SCALE.holds(counts[0][0]) and DEFAULT_SCALE.holds(counts[-1][0]):
         return None
@@ -54,6 +56,9 @@ def find_stray(counts: Sequence[tuple[float, int]]) -> float | None:
             if beyond > total / 4:
                 break
             gap, width = abs(following - value), abs(far_end - following)
+            with_it, without = (Scale(*sorted((far_end, end))) for end in (value, following))
+            if beyond <= rare and gap >= 0.5 and without in _USUAL_SCALES and with_it not in _USUAL_SCALES:
+                return ordered[0][0]
             if width and gap >= (0.5 if beyond <= rare else 5) * width:
                 return value
     return None

@@ -10,9 +10,10 @@ def test_put_replaces_and_patch_and_post_change_what_is_given(api):
     fields = {"title": "Zoë", "categories": ["x", "y"], "features": {"pages": 12, "tags": ["t"], "cover": "hard"}}
     assert ok(api.put("/items/a/b", json=fields)) == ok(api.get("/items/a%2Fb")) == {"item": "a/b", **fields}
     assert ok(api.patch("/items/a/b", json={"title": "New"})) == {"item": "a/b", **fields, "title": "New"}
+    merged = {"tags": ["t"], "cover": "hard", "price": 1.5}
     rows = [{"item": "a/b", "features": {"pages": None, "price": 1.5}}, {"item": 7}, {"item": "7", "title": "Seven"}]
     assert ok(api.post("/items", json=rows)) == {"accepted": 3}
-    assert ok(api.get("/items/a/b")) == {"item": "a/b", **fields, "title": "New", "features": {"price": 1.5}}
+    assert ok(api.get("/items/a/b")) == {"item": "a/b", **fields, "title": "New", "features": merged}
     assert ok(api.get("/items/7"))["title"] == "Seven"
     assert ok(api.put("/items/a/b", json={})) == {"item": "a/b", "title": None, "categories": [], "features": {}}
 
@@ -85,13 +86,23 @@ def test_a_catalogue_file_types_its_columns_and_changes_only_them(site):
     )
     assert "2 added or updated" in site.run("import", site.file(text), "--kind", "items")
     assert [list(ok(api.get(f"/items/{id}")).values()) for id in (1, 2)] == [
-        ["1", "One; two", ["Drama", "War"], {"kept": 1, "code": "007", "tags": ["a", "b"]}],
+        ["1", "One; two", ["Drama", "War"], {"kept": 1, "price": 9, "code": "007", "tags": ["a", "b"]}],
         ["2", None, [], {"price": 2.5, "code": "12", "tags": ["c"]}],
     ]
     assert "0 added or updated" in site.run("import", site.file(text), "--kind", "items")
     assert "line 3, item" in site.refused("import", site.file("item,title\n3,Fine\n,Nameless\n"), "--kind", "items")
     assert "--columns" in site.refused("import", site.file("3,Fine\n"), "--kind", "items")
     assert detail(api.get("/items/3"), 404)
+
+
+def test_no_row_is_mistaken_for_a_header_or_a_title(local):
+    headless = local.file("1,Toy Story,x\n2,Game,y\n3,Heat,z\n", "headless.csv")
+    assert "looks like data" in local.refused("import", headless, "--kind", "items")
+    for path in (headless, local.file("code,label,tags\n" + headless.read_text())):
+        assert "Read 3 items" in local.run("import", path, "--kind", "items", "--columns", "item,title,categories")
+    assert "line 1 looks like data" in local.refused(
+        "import", local.file("a,b\nsource,target\nc,d\n"), "--kind", "user-links"
+    )
 
 
 def test_the_movielens_100k_layouts_are_known_by_name(local):

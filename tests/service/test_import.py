@@ -23,6 +23,11 @@ SPELLINGS = {
     "title above no header": "Ratings of our shop\n" + ROWS,
     "joined files": HEADER + ROWS + HEADER + ROWS,
     "other names": 'Stars,Note,Book ID,Date,USER_ID\n4.5,"fine,\nreally",a,2020-04-03,007\n1,,b,2020-04-13,007',
+    "reviews of several lines": "user,item,rating,review_time,text\n"
+    + ROWS.replace("\n", ',"so it goes\non and on\nand on"\n'),
+    "tabs and stray quotes": (HEADER.replace("\n", ",note\n") + ROWS.replace("3\n", '3,"12\n', 1)[:-1] + ',7"').replace(
+        ",", "\t"
+    ),
     "epoch": "007,a,4.5,1585872000\n007,b,1,1586736000000",
     "basic ISO": "007,a,4.5,20200403\n007,b,1,20200413",
     "day first": "007,a,4.5,03/04/2020\n007,b,1,13/04/2020",
@@ -47,6 +52,9 @@ REFUSALS = {
     "007,c\n" + ROWS: "line 1, row",
     "007,c,good\n" + ROWS: "line 1, rating",
     "user,item,rating\n007,a,4,5\n": "line 2, row: it has 4 cells",
+    "ann,a,4\n" + HEADER + ROWS: "line 1 looks like data",
+    "007,1,4,5\n007,2,3\n": "decimals",
+    "007,a,4,24-03-15\n": "the year",
     "007,a,4,03/04/2020\n": "--date-order",
     "007,a,4,13/04/2020\n007,b,4,04/13/2020\n": "line 2, timestamp",
     "who,what,how\n007,a,4\n": "--columns",
@@ -112,7 +120,7 @@ def test_the_first_import_sets_the_scale_and_the_setting_changes_it(site):
     assert stored(api, item="y")[0][2] == 0
 
 
-@pytest.mark.parametrize("stray", [55, 10, -1, 999])
+@pytest.mark.parametrize("stray", [55, 10, 6, -1, 999])
 def test_a_stray_value_does_not_set_the_scale(local, stray):
     path = local.file("".join(f"u{n},i,{n % 5 + 1}\n" for n in range(100)) + f"u,i,{stray}\n")
     message = local.refused("import", path)

@@ -40,7 +40,17 @@ def test_a_bad_row_is_named_and_nothing_of_its_request_is_stored(api):
 
 
 @pytest.mark.parametrize(
-    "body", [b"", b'{"user": ', b"\xff\xfe\xfd", b"4", b"[" * 100_000, b"1" * 5000, b'{"\\ud800": 1}']
+    "body",
+    [
+        b"",
+        b'{"user": ',
+        b"\xff\xfe\xfd",
+        b"4",
+        b"[" * 100_000,
+        b"1" * 5000,
+        b'{"user": %s}' % (b"[" * 900 + b"]" * 900),
+        b'{"\\ud800": 1}',
+    ],
 )
 def test_malformed_json_is_refused(local, body):
     assert detail(local.client().post("/ratings", content=body, headers={"Content-Type": "application/json"}))

@@ -62,7 +62,7 @@ def read_config(path: Path | None) -> Config:
 
 def train_stored(database: Database, plan: Plan) -> Checkpoint:
     with database.read() as connection:
-        snapshot, previous = Snapshot.read(connection), None
+        snapshot, previous = Snapshot.read(connection, dated=True), None
         if plan.which != "auto" and (active := snapshot.state.active_version):
             previous = checkpoints.load(connection, active, plan.device).model
     return train(snapshot, plan, previous)
@@ -77,7 +77,7 @@ def train(snapshot: Snapshot, plan: Plan, previous: Model | None = None, spare_s
     seconds -= seconds * _SAVING_SHARE + _SAVING_SECONDS + min(spare_seconds, seconds / 2)
     try:
         trained = pipeline.train(
-            pipeline.Data(ratings, snapshot.nodes, state.scale),
+            pipeline.Data(ratings, snapshot.nodes, state.scale, snapshot.times),
             Budget(plan.started + seconds, plan.report),
             plan.device,
             which=plan.which,

@@ -6,6 +6,7 @@ python -m benchmarks.peers DATA
 import argparse
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 
 import myfm
@@ -20,7 +21,7 @@ from benchmarks.exam import Exam
 from tastegraph.models.arrays import Floats
 from tastegraph.models.metrics import rmse
 
-PENALTIES = (10, 30, 100, 300, 1000, 3000)
+EASE_SETTINGS = list(product(("rated", "ratings", "liked"), (30, 300, 3000)))
 
 
 class Peers:
@@ -28,6 +29,7 @@ class Peers:
         self._exam, rows, self._cut = exam, exam.train + exam.test, len(exam.train)
         self._user_ids, self._users = np.unique([row.user for row in rows], return_inverse=True)
         self._item_ids, self._items = np.unique([row.item for row in rows], return_inverse=True)
+        self._values = np.array([row.rating for row in exam.train])
         entries = np.ones(self._cut, np.float32), (self._users[: self._cut], self._items[: self._cut])
         self._rated = sparse.csr_matrix(entries, (len(self._user_ids), len(self._item_ids)))
 
@@ -48,21 +50,30 @@ class Peers:
         def relations(rows: slice) -> list[object]:
             return list(map(myfm.RelationBlock, (self._users[rows], self._items[rows]), blocks))
 
-        model, ratings = myfm.MyFMRegressor(rank=10, random_seed=0), np.array([r.rating for r in self._exam.train])
-        model.fit(None, ratings, X_rel=relations(slice(self._cut)), group_shapes=groups, n_iter=200)
-        guesses: Floats = model.predict(None, X_rel=relations(slice(self._cut, None)))
+        # Its priors suit targets of about unit size.
+        model, mean, deviation = myfm.MyFMRegressor(rank=10, random_seed=0), self._values.mean(), self._values.std()
+        model.fit(
+            None, (self._values - mean) / deviation, X_rel=relations(slice(self._cut)), group_shapes=groups, n_iter=200
+        )
+        guesses: Floats = mean + deviation * model.predict(None, X_rel=relations(slice(self._cut, None)))
         return guesses.clip(*self._exam.scale)
 
-    def ease(self, penalty: float) -> dict[str, list[str]]:
+    def ease(self, inputs: str, penalty: float) -> dict[str, list[str]]:
         known = np.flatnonzero(self._rated.getnnz(0))
         rated, users = self._rated[:, known], list(self._exam.liked)
-        gram = torch.from_numpy((rated.T @ rated).toarray())
+        values = {
+            "rated": np.ones(self._cut),
+            "ratings": self._values / self._values.mean(),
+            "liked": self._values >= self._exam.scale.liked,
+        }
+        entries = values[inputs].astype(np.float32), (self._users[: self._cut], self._items[: self._cut])
+        matrix, rows = sparse.csr_matrix(entries, self._rated.shape)[:, known], self._user_ids.searchsorted(users)
+        gram = torch.from_numpy((matrix.T @ matrix).toarray())
         gram.diagonal().add_(penalty)
         precision = torch.cholesky_inverse(torch.linalg.cholesky(gram))
         weights = (-precision / precision.diagonal()).fill_diagonal_(0).numpy()
-        histories = rated[self._user_ids.searchsorted(users)]
-        scores = histories @ weights
-        scores[histories.nonzero()] = -np.inf
+        scores = matrix[rows] @ weights
+        scores[rated[rows].nonzero()] = -np.inf
         best = torch.from_numpy(scores).topk(10).indices.numpy()
         return dict(zip(users, self._item_ids[known][best].tolist(), strict=True))
 
@@ -79,9 +90,10 @@ def main() -> None:
             peers = Peers(exam)
             svd, started = rmse(peers.svd(), exam.ratings), time.monotonic()
             factors, seconds = rmse(peers.myfm(), exam.ratings), time.monotonic() - started
-            # EASE is given its best penalty on the test ratings themselves.
+            # EASE is given its best setting on the test ratings themselves.
             ease = max(
-                (exam.list_quality(peers.ease(each)) | {"penalty": each} for each in PENALTIES), key=lambda q: q["ndcg"]
+                (exam.list_quality(peers.ease(*each)) | {"setting": each} for each in EASE_SETTINGS),
+                key=lambda q: q["ndcg"],
             )
             print(f"{name}: SVD {svd:.4f}, myFM {factors:.4f} in {seconds:.0f} s, EASE {ease}", flush=True)
 

@@ -7,7 +7,7 @@ import numpy as np
 from tastegraph.models.arrays import Flags, Floats, Ints, kernel, loose_kernel
 from tastegraph.models.graph import RatingGraph, Rows, lower_bound
 
-_WALKED_ITEMS, _WALKED_RATERS, _WALKED_RATINGS = 50, 30, 60
+_FULLY_WALKED_ITEMS, _WALKED_RATERS, _WALKED_RATINGS = 50, 30, 60
 _NEWCOMER_BOOST = 2.0
 """An item that came after training has had less time to gather ratings than the items that it competes with."""
 
@@ -21,6 +21,8 @@ class Affinity:
     weights: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
     themes: Floats = field(default_factory=lambda: np.zeros((2, 0, 0), np.float32))
     """[2, themes, items]: how much each item speaks for each broad theme, and how much it gains from it."""
+    boosts: Floats = field(default_factory=lambda: np.zeros(0, np.float32))
+    """What each item's affinity is multiplied by in a user's list, if trends are used."""
 
     def is_trained(self, num_items: int) -> Flags:
         trained = np.zeros(num_items, np.bool_)
@@ -43,6 +45,9 @@ class Affinity:
             _walk_to(scores, graph.users.rows, graph.items.rows, history, strengths, newcomers)
         return scores
 
+    def boost(self, scores: Floats) -> None:
+        scores[: len(self.boosts)] *= self.boosts[: len(scores)]
+
     def towards(self, graph: RatingGraph, history: Ints, item: int, breadth: float) -> Floats:
         """What each history item, at strength 1, adds to one item's score."""
         parts = _column(self.offsets, self.targets, self.weights, history, item)
@@ -56,7 +61,7 @@ class Affinity:
             _walk_from(back, graph.users.rows, graph.items.rows, np.array([item], np.int32), np.ones(1, np.float32))
             degree = graph.items.degree
             parts[walked] = (back[history] * (degree[item] + 2) / (degree[history] + 2))[walked]
-        return parts
+        return parts * self.boosts[item] if item < len(self.boosts) else parts
 
 
 @kernel
@@ -103,9 +108,10 @@ def _spaced(rows: Rows, node: int, most: int) -> Ints:
 
 @kernel
 def _walk_from(scores: Floats, by_user: Rows, by_item: Rows, history: Ints, strengths: Floats) -> None:
-    """Item to rater to item."""
-    for index in range(0, len(history), -(-len(history) // _WALKED_ITEMS)):
-        raters = _spaced(by_item, history[index], _WALKED_RATERS)
+    """Item to rater to item. The longer the history, the fewer raters of each item."""
+    most = max(_WALKED_RATERS * _FULLY_WALKED_ITEMS // max(len(history), _FULLY_WALKED_ITEMS), 3)
+    for index in range(len(history)):
+        raters = _spaced(by_item, history[index], most)
         for user in raters:
             items = _spaced(by_user, user, _WALKED_RATINGS)
             for item in items:

@@ -26,7 +26,8 @@ _BLOCK = 96
 
 
 class FactorSide(nn.Module):
-    """What was learnt of users, or of items. The last row of `vectors` stands for any node that came later."""
+    """What was learnt of users, or of items. As a neighbour, a node that training did not see has the average vector,
+    which the last row holds too."""
 
     vectors: Tensor
     precision: Tensor
@@ -99,7 +100,7 @@ class FoldIn:
     def vectors(self, nodes: Ints) -> Floats:
         if nodes.min(initial=0) >= 0:
             return self._cache.of(nodes)
-        vectors = np.tile(self._own["vectors"][-1], (len(nodes), 1))
+        vectors = np.tile(self._own["cold_weights"][0], (len(nodes), 1))
         vectors[nodes >= 0] = self._cache.of(nodes[nodes >= 0])
         return vectors
 

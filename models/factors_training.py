@@ -148,9 +148,8 @@ class _Chain:
         means = {name: total / self.kept for name, total in self._sums.items()}
         learnt.prior_weights, learnt.prior_precision = means["prior_weights"], means["prior_precision"]
         learnt.cold_weights = torch.from_numpy(self._cold_weights(means["vectors"].numpy()))
-        learnt.vectors[:], learnt.precision[:] = learnt.cold_weights[0], noise_precision
-        if self.vocabulary.width:
-            learnt.vectors[:-1] += torch.from_numpy(self._described @ learnt.cold_weights[1:].numpy())
+        learnt.vectors[:] = torch.from_numpy(np.average(means["vectors"].numpy(), 0, self._degree))
+        learnt.precision[:] = noise_precision
         learnt.vectors[self._rated], learnt.precision[self._rated] = (
             means["vectors"],
             means["precision"] * noise_precision,

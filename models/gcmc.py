@@ -91,7 +91,6 @@ class GCMCScorer:
         self._ratings = network.levels.ratings
 
     def predict(self, users: Ints, items: Ints) -> Floats:
-        """NaN where all of a node's neighbours came after training."""
         left, right = self._users.of(users), self._items.of(items)
         left = left.reshape(len(users), self._comp.shape[1], right.shape[1])
         logits = self._comp @ np.einsum("pbd,pd->bp", left, right)
@@ -101,12 +100,12 @@ class GCMCScorer:
 
 
 def _embeddings(encoder: Encoder, side: Side, projection: Tensor) -> NodeCache:
-    messages = encoder.level_messages().detach()
+    messages = encoder.serving_messages()
 
     @torch.inference_mode()
     def encode(nodes: Ints) -> Floats:
         given = encoder.input(side, nodes, encoder.features(side, nodes))
-        embeddings = (encoder(given, messages) @ projection).cpu().numpy()
-        return np.where(encoder.hears(given)[:, None], embeddings, np.nan)
+        embeddings: Floats = (encoder(given, messages) @ projection).cpu().numpy()
+        return embeddings
 
     return NodeCache(side, projection.shape[1], encode)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from tastegraph.models.arrays import Flags, Floats, Ints, kernel, mix
 from tastegraph.models.config import GCMCConfig
-from tastegraph.models.graph import Rows, Side, lower_bound
+from tastegraph.models.graph import Rows, Side
 from tastegraph.models.levels import Levels, level_of
 from tastegraph.models.side_information import Vocabulary, as_rows
 from tastegraph.models.sparse import SparseRows
@@ -52,21 +52,23 @@ class Encoder(nn.Module):
         self, side: Side, nodes: Ints, features: sparse.csr_array | None, silent: Flags | None = None
     ) -> EncoderInput:
         """`silent` sources send no messages, and the normalisation is that of the neighbours that remain."""
-        degree, device = self.source_degree.numpy(force=True), self.messages.device
-        symmetric = self.config.normalisation == "symmetric"
-        heard = degree if silent is None else degree * ~silent
-        offsets, columns, weights = _adjacency(side.rows, nodes, self._bounds, heard, symmetric)
-        offsets = np.ascontiguousarray(offsets[:: self.messages.shape[1] // self._rows_a_node])
-        adjacency = SparseRows(offsets, columns, self.messages.shape[:2].numel(), device, weights)
+        (sources, levels, _), device = self.messages.shape, self.messages.device
+        degree, symmetric = self.source_degree.numpy(force=True), self.config.normalisation == "symmetric"
+        flags = np.zeros(1, np.bool_) if silent is None else silent
+        offsets, columns, weights = _adjacency(side.rows, nodes, self._bounds, degree, flags, symmetric)
+        offsets = np.ascontiguousarray(offsets[:: levels // self._rows_a_node])
+        adjacency = SparseRows(offsets, columns, sources * levels, device, weights)
         return EncoderInput(adjacency, None if features is None else as_rows(features, device))
-
-    def hears(self, given: EncoderInput) -> Flags:
-        """Which nodes got a message. The others' embeddings say nothing about them."""
-        return np.diff(given.adjacency.offsets[:: self._rows_a_node]) > 0
 
     def level_messages(self) -> Tensor:
         """Every `W_r`, as [sources * levels, width]. Ordinal sharing makes it a running sum over levels."""
         return (self.messages.cumsum(1) if self.config.ordinal_sharing else self.messages).flatten(0, 1)
+
+    def serving_messages(self) -> Tensor:
+        """`level_messages`, then those of an average source, which stands in for any that training did not see."""
+        messages = self.level_messages().detach()
+        average = self.source_degree @ messages.view(len(self.source_degree), -1) / self.source_degree.sum()
+        return torch.cat([messages, average.view(-1, messages.shape[1])])
 
     def forward(self, given: EncoderInput, messages: Tensor | None = None) -> Tensor:
         messages = self.level_messages() if messages is None else messages
@@ -102,9 +104,10 @@ def _dropout_mask(size: int, rate: float, seed: int) -> Floats:
 
 @kernel
 def _adjacency(
-    rows: Rows, nodes: Ints, bounds: Floats, source_degree: Floats, symmetric: bool
+    rows: Rows, nodes: Ints, bounds: Floats, source_degree: Floats, silent: Flags, symmetric: bool
 ) -> tuple[Ints, Ints, Floats]:
-    """Sources of degree 0 are left out, and so are those past the end, which came after training."""
+    """A source that training did not see gets the columns after the last, and the flag of the last."""
+    sources, last = len(source_degree), len(silent) - 1
     levels, most, longest = len(bounds) + 1, 0, 0
     for node in nodes:
         most += rows.degree[node]
@@ -114,9 +117,9 @@ def _adjacency(
     heard, heard_levels = np.empty(longest + 1, np.uint64), np.empty(longest, np.uint64)
     for index, node in enumerate(nodes):
         start, degree, count = rows.start[node], rows.degree[node], 0
-        for at in range(start, lower_bound(rows.neighbours, start, start + degree, len(source_degree))):
+        for at in range(start, start + degree):
             heard[np.uint64(count)] = at
-            count += source_degree[np.uint32(rows.neighbours[np.uint64(at)])] > 0
+            count += not silent[np.uint32(min(rows.neighbours[np.uint64(at)], last))]
         ends = offsets[index * levels + 1 : (index + 1) * levels + 1]
         for edge in range(count):
             heard_levels[edge] = level_of(bounds, rows.values[heard[edge]])
@@ -127,6 +130,7 @@ def _adjacency(
         for edge in range(count):
             source, slot = rows.neighbours[heard[edge]], np.uint32(ends[heard_levels[edge]])
             ends[heard_levels[edge]] += 1
-            columns[slot] = source * levels + np.int64(heard_levels[edge])
-            weights[slot] = (np.sqrt(degree / source_degree[source]) if symmetric else 1) / count
+            seen = source_degree[source] if source < sources else 0
+            columns[slot] = (source if seen else sources) * levels + np.int64(heard_levels[edge])
+            weights[slot] = (np.sqrt(degree / (seen or degree)) if symmetric else 1) / count
     return offsets, columns[: offsets[-1]], weights[: offsets[-1]]

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from tastegraph.models import gcmc_training, igmc_training
+from tastegraph.models.arrays import Ints
 from tastegraph.models.config import Config
 from tastegraph.models.factors_training import Sampler
 from tastegraph.models.gcmc import GCMC
@@ -37,6 +38,7 @@ class Run:
     """What every member is trained from."""
 
     ratings: Ratings
+    times: Ints | None
     graph: RatingGraph
     holdout: Holdout
     levels: Levels

@@ -19,8 +19,7 @@ MEMBER_TYPES: dict[str, type[Member]] = {"factors": Factors, "gcmc": GCMC, "igmc
 class Scorer(Protocol):
     """A trained member, bound to a live graph."""
 
-    def predict(self, users: Ints, items: Ints) -> Floats:
-        """NaN for a pair that this member knows nothing about."""
+    def predict(self, users: Ints, items: Ints) -> Floats: ...
 
 
 @dataclass(frozen=True)

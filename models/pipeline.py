@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
+from tastegraph.models.arrays import Ints
 from tastegraph.models.blend import Blend
 from tastegraph.models.config import Config, ModelName
-from tastegraph.models.ease import EASE
 from tastegraph.models.evidence import weigh_evidence
 from tastegraph.models.graph import Nodes, RatingGraph
 from tastegraph.models.holdout import Holdout
 from tastegraph.models.levels import Levels
-from tastegraph.models.list_tuning import tune_lists
+from tastegraph.models.list_tuning import fit_lists
 from tastegraph.models.members import GCMCTraining, IGMCTraining, Pair, Run, train_factors
 from tastegraph.models.metrics import rmse
 from tastegraph.models.model import Member, Model
@@ -33,6 +33,8 @@ class Data:
     ratings: Ratings
     nodes: Nodes
     scale: Scale
+    times: Ints | None = None
+    """Of each rating, in any unit."""
 
 
 @dataclass(frozen=True)
@@ -60,15 +62,15 @@ def train(
     torch.manual_seed(seed)
     graph, holdout = RatingGraph(data.ratings, data.nodes), Holdout.of(data.ratings, data.nodes)
     levels, rng = Levels.fit(data.ratings.values), np.random.default_rng(seed)
-    run = Run(data.ratings, graph, holdout, levels, data.scale, config or Config(), device, rng)
+    run = Run(data.ratings, data.times, graph, holdout, levels, data.scale, config or Config(), device, rng)
 
     if which == "auto":
-        pairs = {"factors": train_factors(run, budget.part(0, 0.25))}
-        lists = _fit_lists(run, Model({"factors": pairs["factors"].judged}), budget.part(0.25, 0.4))
+        pairs = {"factors": train_factors(run, budget.part(0, 0.22))}
+        lists = fit_lists(run, Model({"factors": pairs["factors"].judged}), budget.part(0.22, 0.4))
         pairs |= _train_graph_models(run, pairs["factors"].judged, budget.part(0.4, 0.95))
     else:
         # Biases weigh the trial lists: a kept member has been fitted to the held-out ratings.
-        lists = _fit_lists(run, Model(), budget.part(0, 0.15))
+        lists = fit_lists(run, Model(), budget.part(0, 0.15))
         pairs = {which: (GCMCTraining if which == "gcmc" else IGMCTraining)(run).finish(budget.part(0.15, 0.95))}
     judged, errors = _judge(run, {name: pair.judged for name, pair in pairs.items()}, budget.part(0.95, 1))
 
@@ -77,12 +79,6 @@ def train(
         model = _joined(previous, model)
     budget.report(1.0)
     return Trained(replace(model, affinity=lists.affinity, ranking=lists.ranking), errors)
-
-
-def _fit_lists(run: Run, weigher: Model, budget: Budget) -> Model:
-    penalty, ranking = tune_lists(weigher, run.holdout, run.scale, run.config.lists, budget.part(0, 0.6))
-    affinity = EASE(run.ratings, run.holdout.nodes, run.config.lists).fit(penalty, budget.part(0.6, 1))
-    return Model(affinity=affinity, ranking=ranking)
 
 
 def _train_graph_models(run: Run, factors: Member, budget: Budget) -> dict[str, Pair]:

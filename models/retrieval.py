@@ -59,13 +59,11 @@ class Retriever:
 
     def shortlist(self, history: Ints, ratings: Floats, count: int, candidates: Ints | None = None) -> Shortlist:
         """The `count` unrated items with the most affinity, out of `candidates` or the whole catalogue."""
-        well_liked = self._catalogue().well_liked
+        scores = self._catalogue().well_liked.copy()
         if len(history):
-            scores = self._scores(history, self.strengths(ratings), self._model.ranking.breadth)
-            scores += _POPULARITY * well_liked
-            scores[history] = -np.inf
-        else:
-            scores = well_liked
+            scores = _POPULARITY * scores + self._scores(history, self.strengths(ratings), self._model.ranking.breadth)
+        self._model.affinity.boost(scores)
+        scores[history] = -np.inf
         items = top(scores, count) if candidates is None else candidates[top(scores[candidates], count)]
         items = items[scores[items] > -np.inf]
         return Shortlist(items, scores[items])

@@ -13,8 +13,9 @@ from tastegraph.app.files.importing import blaming, import_file
 from tastegraph.app.files.kinds import FileKind
 from tastegraph.app.files.ratings import RatingsFile
 from tastegraph.app.settings import Settings
+from tastegraph.app.storage.scale import outside
 from tastegraph.app.storage.schema import open_database
-from tastegraph.app.storage.snapshot import Snapshot, read_timestamps
+from tastegraph.app.storage.snapshot import Snapshot
 from tastegraph.models.arrays import Floats
 
 
@@ -37,22 +38,28 @@ def from_files(settings: Settings, files: Mapping[FileKind, Path], test: Path, e
             for kind, path in files.items():
                 import_file(database, path, kind, encoding=encoding)
             with database.read() as connection:
-                train = Snapshot.read(connection)
+                train = Snapshot.read(connection, dated=True)
         finally:
             database.close()
+    low, high = scale = train.state.scale
+    with blaming(test):
+        # A small training file may miss the ends of its scale, so only a value far outside is an error.
+        for line, _, _, rating, *_ in rows:
+            if abs(rating - (low + high) / 2) > high - low:
+                raise InvalidInput(f"line {line}: the rating {outside(rating, scale)}")
     return Split(train, [(row[1], row[2]) for row in rows], np.array([row[3] for row in rows]))
 
 
 def from_stored(settings: Settings, by: Literal["random", "time"], test_share: float, seed: int) -> Split:
     # Opening with a scale would store it.
     with open_database(settings.model_copy(update={"scale": None})).read() as connection:
-        stored = Snapshot.read(connection)
-        times = read_timestamps(connection) if by == "time" else None
-    count = len(stored.ratings)
+        stored = Snapshot.read(connection, dated=True)
+    count, times = len(stored.ratings), stored.times
+    assert times is not None
     tested = round(count * test_share)
     if not 0 < tested < count:
         raise InvalidInput(f"{count} stored ratings are too few to split. Import more, or give --train and --test.")
-    if times is None:
+    if by == "random":
         is_test = np.random.default_rng(seed).permutation(count) < tested
     else:
         is_test = times > np.sort(times)[-tested - 1]
@@ -63,4 +70,4 @@ def from_stored(settings: Settings, by: Literal["random", "time"], test_share: f
         (stored.users[user].id, stored.items[item].id)
         for user, item in zip(test.users.tolist(), test.items.tolist(), strict=True)
     ]
-    return Split(replace(stored, ratings=stored.ratings[~is_test]), pairs, test.values)
+    return Split(replace(stored, ratings=stored.ratings[~is_test], times=times[~is_test]), pairs, test.values)

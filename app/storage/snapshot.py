@@ -25,22 +25,20 @@ class Snapshot:
     nodes: Nodes
     ratings: Ratings
     """Sorted, so that the same data trains the same on either database."""
+    times: Ints | None
+    """Of each rating. Serving has no use for them, so they are read only if asked for."""
 
     @classmethod
-    def read(cls, connection: Connection) -> Self:
+    def read(cls, connection: Connection, *, dated: bool = False) -> Self:
         state = read_state(connection)
         users, items = read_described(connection, USERS), read_described(connection, ITEMS)
         information = _information(connection, USERS, users), _information(connection, ITEMS, items)
-        rows = _read(connection, tables.ratings, user_key="i4", item_key="i4", rating="f4")
-        ratings = Ratings.of(rows["user_key"], rows["item_key"], rows["rating"]).sorted()
-        return cls(state, users, items, Nodes(state.user_keys, state.item_keys, *information), ratings)
-
-
-def read_timestamps(connection: Connection) -> Ints:
-    """In the order of a snapshot's ratings."""
-    rows = _read(connection, tables.ratings, user_key="i4", item_key="i4", timestamp="i8")
-    timestamps: Ints = rows["timestamp"][np.lexsort((rows["item_key"], rows["user_key"]))]
-    return timestamps
+        wanted = {"user_key": "i4", "item_key": "i4", "rating": "f4"} | ({"timestamp": "i8"} if dated else {})
+        rows = _read(connection, tables.ratings, **wanted)
+        rows = rows[np.argsort(rows["user_key"].astype(np.int64) << 32 | rows["item_key"], kind="stable")]
+        ratings = Ratings.of(rows["user_key"], rows["item_key"], rows["rating"])
+        nodes = Nodes(state.user_keys, state.item_keys, *information)
+        return cls(state, users, items, nodes, ratings, rows["timestamp"].copy() if dated else None)
 
 
 def _information(connection: Connection, kind: Kind, described: dict[int, Description]) -> SideInformation:

@@ -22,8 +22,8 @@ QUICK = Config(
 )
 
 
-def train(ratings, nodes=NODES, scale=STARS, config=QUICK, seconds=600, device=CPU, **options):
-    data = pipeline.Data(ratings, nodes, scale)
+def train(ratings, nodes=NODES, scale=STARS, config=QUICK, seconds=600, device=CPU, times=None, **options):
+    data = pipeline.Data(ratings, nodes, scale, times)
     return pipeline.train(data, Budget(time.monotonic() + seconds), device, config=config, **options).model
 
 

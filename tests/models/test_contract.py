@@ -77,6 +77,16 @@ def test_live_writes_move_predictions_to_where_a_reload_puts_them(predicting, wo
     np.testing.assert_allclose(after, predicting(RatingGraph(world.ratings, NODES))(*pairs).ratings, atol=1e-5)
 
 
+def test_low_ratings_from_users_who_came_after_training_lower_an_item(predicting, seen):
+    graph, pairs = RatingGraph(seen, NODES), (np.arange(NODES.num_users), np.full(NODES.num_users, 5))
+    predict = predicting(graph)
+    before = predict(*pairs).ratings
+    graph.grow(NODES.num_users + 30, NODES.num_items)
+    for user in range(NODES.num_users, NODES.num_users + 30):
+        graph.put(user, 5, 1)
+    assert (predict(*pairs).ratings < before).mean() > 0.9
+
+
 def test_a_corner_of_the_graph_that_is_all_new_follows_its_ratings(predicting, seen):
     graph = RatingGraph(seen, NODES)
     graph.grow(210, 90)

@@ -12,7 +12,7 @@ from tastegraph.models.model import Model
 from tastegraph.models.retrieval import Retriever
 from tastegraph.models.synthetic import generate
 from tastegraph.models.training import Budget
-from tests.models.conftest import NODES, STARS
+from tests.models.conftest import NODES, STARS, train
 
 
 def test_affinity_is_ease(seen):
@@ -49,6 +49,22 @@ def test_blocks_and_the_live_walk_come_close_to_exact_ease():
     assert exact > 1.3 * popular
     assert blocks > 0.9 * exact
     assert quality(Model()) > 1.15 * popular
+
+
+@pytest.mark.parametrize("seasonal", [False, True])
+def test_dates_are_used_only_where_what_is_rated_changes_with_time(seasonal):
+    ratings, nodes, rng = generate(800, 300, 16_000).ratings, Nodes(800, 300), np.random.default_rng(0)
+    in_season = ratings.items % 5 == 0
+    times = rng.integers(1000, size=len(ratings)) + seasonal * in_season * 700
+    boosts = train(ratings, nodes, times=times, which="gcmc").affinity.boosts
+    assert boosts[::5].mean() > 1.5 * boosts[1::5].mean() if seasonal else len(boosts) == 0
+
+
+def test_before_training_every_rating_of_a_long_history_counts(seen):
+    graph, history = RatingGraph(seen, NODES), np.arange(70, dtype=np.int32)
+    retriever = Retriever(Model(), graph, STARS, Content(graph.items))
+    totals = [retriever.shortlist(history, np.where(history == low, 1, 5), 10).affinity.sum() for low in range(71)]
+    assert max(totals[:70]) < totals[70]
 
 
 def test_ndcg_and_recall_by_hand():

@@ -1,4 +1,4 @@
-FROM python:3.12-slim
+FROM python:3.11-slim
 
 # The package index that torch comes from, which chooses its build. Empty is pip's default index, whose Linux
 # build has CUDA and also runs without a GPU. PyTorch's CPU index gives an image that is gigabytes smaller.

@@ -1,5 +1,6 @@
 """The `tastegraph` command."""
 
+import io
 import signal
 import sys
 
@@ -22,6 +23,8 @@ cli.add_typer(versions.group, name="models")
 
 def main() -> None:
     terminal.start_logging()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     # As an exception, so that transactions roll back and a running job returns to the queue.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:

@@ -11,7 +11,7 @@ from dateutil import parser
 from tastegraph.app.errors import InvalidInput, quoted
 from tastegraph.app.files.cells import MISSING
 from tastegraph.app.files.kinds import DateOrder
-from tastegraph.app.values import UNDATED, checked_timestamp, microseconds, read_timestamp
+from tastegraph.app.values import SECOND, UNDATED, checked_timestamp, microseconds, read_timestamp
 
 _DAY_AND_MONTH = re.compile(r"(?<![\d:/.-])(\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d)(?!\d)")
 _DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 2)
@@ -29,6 +29,8 @@ class DateColumn:
             if text in MISSING:
                 return UNDATED
             moment = self._spelled(text)
+        elif _is_serial(moment) and self._all_serial:
+            raise InvalidInput(f"{quoted(text)} looks like a spreadsheet's day number; format the column as dates")
         return checked_timestamp(moment, text)
 
     def _read_spelled(self, text: str) -> int | None:
@@ -53,6 +55,10 @@ class DateColumn:
             return None
 
     @cached_property
+    def _all_serial(self) -> bool:
+        return all(_is_serial(read_timestamp(text) or 0) for text in self._scan() if text not in MISSING)
+
+    @cached_property
     def _order(self) -> DateOrder | None:
         if self._given:
             return self._given
@@ -60,3 +66,8 @@ class DateColumn:
             if max(int(match[1]), int(match[3])) > 12:
                 return "dmy" if int(match[1]) > 12 else "mdy"
         return None
+
+
+def _is_serial(moment: int) -> bool:
+    """As days since 1900 these are the years 1982 to 2064. As seconds they would all fall on 1 January 1970."""
+    return 30_000 * SECOND < moment < 60_000 * SECOND

@@ -54,6 +54,7 @@ REFUSALS = {
     "user,item,rating\n007,a,4,5\n": "line 2, row: it has 4 cells",
     "ann,a,4\n" + HEADER + ROWS: "line 1 looks like data",
     "007,1,4,5\n007,2,3\n": "decimals",
+    "007,a,4,43934.5\n": "spreadsheet",
     "007,a,4,24-03-15\n": "the year",
     "007,a,4,03/04/2020\n": "--date-order",
     "007,a,4,13/04/2020\n007,b,4,04/13/2020\n": "line 2, timestamp",

@@ -23,7 +23,7 @@ _K = 10
 _FEWEST_USERS, _MOST_USERS, _USERS_A_SECOND = 30, 4000, 200
 _DEPTH = 30
 """NDCG is taken this deep, where it is less noisy than at 10."""
-_BREADTHS = (0.15, 0.4)
+_BREADTHS = (0.0, 0.4)
 _CAUTIONS = (0.3, 0.8, 1.2)
 """Never zero: a list must answer to ratings, even where NDCG cannot see a difference."""
 _TREND_POWERS = (0.5, 1.0)
@@ -55,8 +55,8 @@ class _Trial:
 def fit_lists(run: Run, weigher: Model, budget: Budget) -> Model:
     """A model with only its affinity and ranking. `weigher` must not have seen the held-out ratings."""
     graph, trial = run.holdout.graph, _Trial(run.holdout, run.scale, budget)
-    # A few times the ratings that an item usually has: tuned penalties lie near this on every set tried.
-    penalty, tuned, power = 10 + 3 * graph.count / int(np.count_nonzero(graph.items.degree)), weigher, 0.0
+    # A few times the ratings that an item usually has: too small a penalty costs far more than too large a one.
+    penalty, tuned, power = 16 + 5 * graph.count / int(np.count_nonzero(graph.items.degree)), weigher, 0.0
     dated = run.times is not None and run.times.min() < run.times.max()
     if trial.is_possible:
         penalty, tuned = _tune(run, trial, weigher, penalty, budget.part(0, 0.45 if dated else 0.7))
@@ -85,7 +85,7 @@ def _tune(run: Run, trial: _Trial, model: Model, penalty: float, budget: Budget)
             adopted(replace(model, ranking=replace(model.ranking, **setting)))
     budget.report(0.5)
     first = penalty
-    for factor in (2.5, 0.4):
+    for factor in (2.0, 0.5):
         while budget.left > trial_seconds and 1 / 100 < penalty / first < 100:
             if not adopted(replace(model, affinity=ease.fit(penalty * factor, Budget(budget.deadline)))):
                 break

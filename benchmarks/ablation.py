@@ -10,6 +10,7 @@ from benchmarks.exam import Exam
 from tastegraph.app.live.view import Active, View
 from tastegraph.app.settings import Settings
 from tastegraph.app.storage.database import Database
+from tastegraph.models.affinity import Affinity
 from tastegraph.models.blend import Blend
 from tastegraph.models.content import Content
 from tastegraph.models.lists import Lists
@@ -34,13 +35,17 @@ def ablate(exam: Exam, **settings: Any) -> dict[str, float]:
         blended = np.nansum(weights * guesses, 0) / np.maximum(weights.sum(0), 1e-300)
         return rmse(np.where(weights.any(0), blended, biases), exam.ratings)
 
-    def quality(**ranking: float) -> float:
+    def quality(affinity: Affinity = model.affinity, **ranking: float) -> float:
         # Only the weigher decides the order, so the other members need not be asked.
-        trial = replace(model, ranking=replace(model.ranking, **ranking), blend=Blend.even("factors"))
+        trial = replace(
+            model, affinity=affinity, ranking=replace(model.ranking, **ranking), blend=Blend.even("factors")
+        )
         lists = Lists(Predictor(trial, graph, exam.scale), Content(graph.items))
         ranked = {u: finish(lists.rank(Subject(graph, view.user_keys[u]), 10, "auto", "relevance")) for u in exam.liked}
         return exam.list_quality({u: [view.items[key].id for key in each.items] for u, each in ranked.items()})["ndcg"]
 
     figures = {f"without_{name}": error(weights * (np.array(names) != name)[:, None]) for name in names}
     figures["constant_weights"] = error(weights[:, np.isfinite(guesses).all(0)].mean(1, keepdims=True))
+    if len(model.affinity.boosts):
+        figures["ndcg_without_trends"] = quality(replace(model.affinity, boosts=model.affinity.boosts[:0]))
     return figures | {"ndcg_without_themes": quality(breadth=0), "ndcg_without_weighing": quality(caution=0)}

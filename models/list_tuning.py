@@ -27,7 +27,7 @@ _BREADTHS = (0.0, 0.4)
 _CAUTIONS = (0.3, 0.8, 1.2)
 """Never zero: a list must answer to ratings, even where NDCG cannot see a difference."""
 _TREND_POWERS = (0.5, 1.0)
-_FUTURE_GAIN_OVER_LOSS = 3
+_FUTURE_GAIN_OVER_LOSS = 2
 """Trends must gain this many times more on the latest ratings than they lose on random ones."""
 
 

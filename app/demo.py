@@ -14,7 +14,7 @@ from tastegraph.app.values import SECOND, now
 from tastegraph.models.scale import Scale
 from tastegraph.models.synthetic import Traits, generate
 
-TRAINING_SECONDS = 25
+TRAINING_SECONDS = 30
 
 _USERS, _RATINGS = 800, 30_000
 _YEAR = 365 * 86_400 * SECOND

@@ -21,6 +21,7 @@ from tastegraph.models.ratings import Ratings
 from tastegraph.models.scale import Scale
 from tastegraph.models.training import Budget
 from tastegraph.models.uncertainty import Calibration
+from tastegraph.models.warmup import compile_kernels
 
 _PROBE = 0.3
 """How far each graph model trains before the rest of the time is split by what it adds."""
@@ -59,6 +60,8 @@ def train(
     seed: int = 0,
 ) -> Trained:
     """Train `which` members, keep the others from `previous`, and refit the lists."""
+    # Before the time is shared out, or a first run's compiling would use up the first member's whole share.
+    compile_kernels()
     torch.manual_seed(seed)
     graph, holdout = RatingGraph(data.ratings, data.nodes), Holdout.of(data.ratings, data.nodes)
     levels, rng = Levels.fit(data.ratings.values), np.random.default_rng(seed)

@@ -89,8 +89,8 @@ def test_an_item_first_rated_after_training_is_recommended(api):
 
 
 def test_similar_items(api):
-    entries = ok(api.get("/similar/a1?k=5"))["items"]
-    assert [(entry["categories"], entry["title"]) for entry in entries] == [(["a"], e["item"].upper()) for e in entries]
+    entries = ok(api.get("/similar/c1?k=5"))["items"]
+    assert [(entry["categories"], entry["title"]) for entry in entries] == [(["c"], e["item"].upper()) for e in entries]
     assert "a1" not in [entry["item"] for entry in ok(api.get("/similar/a1?k=1000"))["items"]]
     assert ok(api.get("/similar/no/such")) == {"items": []}
 

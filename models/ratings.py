@@ -25,9 +25,12 @@ class Ratings:
             np.ascontiguousarray(values, np.float32),
         )
 
+    def order(self) -> Ints:
+        """The rows by user, then item."""
+        return np.argsort(self.users << 32 | self.items, kind="stable")
+
     def sorted(self) -> Self:
-        """By user, then item."""
-        return self[np.argsort(self.users << 32 | self.items, kind="stable")]
+        return self[self.order()]
 
     def __len__(self) -> int:
         return len(self.values)

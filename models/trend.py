@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tastegraph.models.arrays import Floats, Ints
+from tastegraph.models.arrays import Flags, Floats, Ints
 from tastegraph.models.graph import RatingGraph
 from tastegraph.models.holdout import Holdout
 from tastegraph.models.ratings import Ratings
@@ -17,9 +17,14 @@ _RECENT = 0.1
 _SMOOTHING = 2.0
 
 
+def _is_recent(times: Ints) -> Flags:
+    recent: Flags = times > np.quantile(times, 1 - _RECENT, method="lower")
+    return recent
+
+
 def trends(ratings: Ratings, times: Ints, num_items: int) -> Floats:
     """Each item's recent ratings, as a ratio to what its total would lead one to expect."""
-    recent = times > np.quantile(times, 1 - _RECENT, method="lower")
+    recent = _is_recent(times)
     expected = np.bincount(ratings.items, minlength=num_items) * recent.mean()
     ratios: Floats = (np.bincount(ratings.items[recent], minlength=num_items) + _SMOOTHING) / (expected + _SMOOTHING)
     return ratios.astype(np.float32)
@@ -27,7 +32,7 @@ def trends(ratings: Ratings, times: Ints, num_items: int) -> Floats:
 
 def latest_held_out(holdout: Holdout, ratings: Ratings, times: Ints) -> tuple[Holdout, Floats]:
     """The latest ratings held out in place of random ones, and the trends before them."""
-    early = times <= np.quantile(times, 1 - _RECENT, method="lower")
+    early = ~_is_recent(times)
     fitted, held = ratings[early], ratings[np.random.default_rng(0).permutation(np.flatnonzero(~early))]
     future = replace(holdout, fitted=fitted, held=held, graph=RatingGraph(fitted, holdout.nodes))
     return future, trends(fitted, times[early], holdout.nodes.num_items)

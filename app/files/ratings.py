@@ -91,13 +91,13 @@ def _from_first_row(sample: list[Line]) -> list[Line]:
     """Drop the title and notes above the header or, with no header, lines of plain text above the data."""
     for index, row in enumerate(sample):
         if _names_the_roles(row[1]):
-            refuse_data_above(sample, row, partial(_holds_a_rating, columns.named_roles(row[1])))
+            refuse_data_above(sample, row, partial(_holds_a_rating, columns.named_roles(row[1])["rating"][0]))
             return sample[index:]
     return list(dropwhile(lambda row: len(row[1]) == 1 and number(row[1][0]) is None, sample))
 
 
-def _holds_a_rating(roles: dict[str, list[int]], cells: list[str]) -> bool:
-    return len(cells) >= 3 and any(number(cell) is not None for cell in cells[roles["rating"][0] :][:1])
+def _holds_a_rating(at: int, cells: list[str]) -> bool:
+    return len(cells) >= 3 and at < len(cells) and number(cells[at]) is not None
 
 
 def _is_header(cells: list[str]) -> bool:

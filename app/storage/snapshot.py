@@ -35,10 +35,9 @@ class Snapshot:
         information = _information(connection, USERS, users), _information(connection, ITEMS, items)
         wanted = {"user_key": "i4", "item_key": "i4", "rating": "f4"} | ({"timestamp": "i8"} if dated else {})
         rows = _read(connection, tables.ratings, **wanted)
-        rows = rows[np.argsort(rows["user_key"].astype(np.int64) << 32 | rows["item_key"], kind="stable")]
         ratings = Ratings.of(rows["user_key"], rows["item_key"], rows["rating"])
-        nodes = Nodes(state.user_keys, state.item_keys, *information)
-        return cls(state, users, items, nodes, ratings, rows["timestamp"].copy() if dated else None)
+        order, nodes = ratings.order(), Nodes(state.user_keys, state.item_keys, *information)
+        return cls(state, users, items, nodes, ratings[order], rows["timestamp"][order] if dated else None)
 
 
 def _information(connection: Connection, kind: Kind, described: dict[int, Description]) -> SideInformation:

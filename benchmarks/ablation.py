@@ -13,7 +13,7 @@ from tastegraph.app.storage.database import Database
 from tastegraph.models.affinity import Affinity
 from tastegraph.models.blend import Blend
 from tastegraph.models.content import Content
-from tastegraph.models.lists import Lists
+from tastegraph.models.lists import Lists, Wanted
 from tastegraph.models.metrics import rmse
 from tastegraph.models.model import Model
 from tastegraph.models.pauses import finish
@@ -41,11 +41,13 @@ def ablate(exam: Exam, **settings: Any) -> dict[str, float]:
             model, affinity=affinity, ranking=replace(model.ranking, **ranking), blend=Blend.even("factors")
         )
         lists = Lists(Predictor(trial, graph, exam.scale), Content(graph.items))
-        ranked = {u: finish(lists.rank(Subject(graph, view.user_keys[u]), 10, "auto", "relevance")) for u in exam.liked}
+        ranked = {u: finish(lists.rank(Subject(graph, view.user_keys[u]), Wanted(10))) for u in exam.liked}
         return exam.list_quality({u: [view.items[key].id for key in each.items] for u, each in ranked.items()})["ndcg"]
 
     figures = {f"without_{name}": error(weights * (np.array(names) != name)[:, None]) for name in names}
     figures["constant_weights"] = error(weights[:, np.isfinite(guesses).all(0)].mean(1, keepdims=True))
     if len(model.affinity.boosts):
         figures["ndcg_without_trends"] = quality(replace(model.affinity, boosts=model.affinity.boosts[:0]))
-    return figures | {"ndcg_without_themes": quality(breadth=0), "ndcg_without_weighing": quality(caution=0)}
+    if model.affinity.themes.size:
+        figures["ndcg_without_themes"] = quality(breadth=0)
+    return figures | {"ndcg_without_weighing": quality(caution=0)}

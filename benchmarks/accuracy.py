@@ -5,9 +5,11 @@ python -m benchmarks.accuracy DATA [--sets ml-100k] [--budget 1200]
 
 import argparse
 import json
+import random
 import tempfile
 import time
 import zlib
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -35,6 +37,12 @@ def predict(client: httpx.Client, rows: Sequence[Rating], model: str = "auto") -
     return {key: np.array([each[key] for each in answers]) for key in ("rating", "interval", "like_probability")}
 
 
+def send(client: httpx.Client, rows: Sequence[Rating]) -> None:
+    for start in range(0, len(rows), BATCH):
+        batch = [{"user": row.user, "item": row.item, "rating": row.rating} for row in rows[start : start + BATCH]]
+        client.post("/ratings", json=batch).raise_for_status()
+
+
 def uncertainty(exam: Exam, answers: dict[str, Floats]) -> dict[str, float | None]:
     covered = (answers["interval"][:, 0] <= exam.ratings) & (exam.ratings <= answers["interval"][:, 1])
     thin, chances = np.array([exam.history[row.user] < 10 for row in exam.test]), answers["like_probability"]
@@ -59,20 +67,38 @@ def train(rows: Sequence[Rating], data: Dataset, options: argparse.Namespace, **
     return time.monotonic() - started
 
 
-def late_users(exam: Exam, data: Dataset, options: argparse.Namespace, home: Path, retrained: Floats) -> float:
-    """The error for a tenth of the users whose ratings come only after training, over their error in a retrain."""
+def late_users(
+    exam: Exam, data: Dataset, options: argparse.Namespace, home: Path, retrained: Floats
+) -> dict[str, float]:
+    """A tenth of the users rate only after training: first 1 to 9 items each, and then the rest.
+
+    The first step measures intervals for thin users on many ratings, which few test files have. The second gives
+    their error over their error in a retrain.
+    """
 
     def is_late(row: Rating) -> bool:
         return zlib.crc32(row.user.encode()) % 10 == 0
 
     train([row for row in exam.train if not is_late(row)], data, options, home=home, scale=exam.scale)
-    arriving = [{"user": row.user, "item": row.item, "rating": row.rating} for row in filter(is_late, exam.train)]
+    arriving, tested = list(filter(is_late, exam.train)), list(filter(is_late, exam.test))
+    random.Random(0).shuffle(arriving)
+    first, sent = [], Counter[str]()
+    for row in arriving:
+        sent[row.user] += 1
+        if sent[row.user] <= 1 + zlib.crc32(row.user.encode()) // 10 % 9:
+            first.append(row)
     with serving(home=home) as client:
-        for start in range(0, len(arriving), BATCH):
-            client.post("/ratings", json=arriving[start : start + BATCH]).raise_for_status()
-        guesses = predict(client, list(filter(is_late, exam.test)))["rating"]
+        send(client, first)
+        low, high = predict(client, tested)["interval"].T
+        send(client, arriving)
+        guesses = predict(client, tested)["rating"]
     late = np.array(list(map(is_late, exam.test)))
-    return rmse(guesses, exam.ratings[late]) / rmse(retrained[late], exam.ratings[late])
+    ratings = exam.ratings[late]
+    return {
+        "late_users": rmse(guesses, ratings) / rmse(retrained[late], ratings),
+        "newcomer_coverage": ((low <= ratings) & (ratings <= high)).mean(),
+        "newcomer_ratings": len(ratings),
+    }
 
 
 def measure(data: Dataset, options: argparse.Namespace, folder: Path) -> dict[str, Any]:
@@ -90,7 +116,7 @@ def measure(data: Dataset, options: argparse.Namespace, folder: Path) -> dict[st
     if options.ablate:
         figures |= ablate(exam, **settings)
     if options.late_users:
-        figures["late_users"] = late_users(exam, data, options, folder / "early", answers["rating"])
+        figures |= late_users(exam, data, options, folder / "early", answers["rating"])
     return {key: round(value, 4) if isinstance(value, float) else value for key, value in figures.items()}
 
 

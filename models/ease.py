@@ -1,10 +1,12 @@
 """Fitting affinity by EASE: Steck, "Embarrassingly Shallow Autoencoders for Sparse Data", 2019.
 
 EASE inverts an items x items matrix. A catalogue too large for that is cut into groups of related items, and
-each group's rows come from an exact EASE over the group and the items that are most often rated with it.
+each group's rows come from an exact EASE over the group and the items that are most often rated with it. A few
+broad themes then stand in for the many small weights between blocks. Beside an exact EASE they only do harm.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -63,7 +65,14 @@ class EASE:
         matrix = sparse.csr_array(entries, (len(self._degree),) * 2)
         matrix.eliminate_zeros()
         matrix.sort_indices()
-        return Affinity(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data, self._themes)
+        affinity = Affinity(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data)
+        return affinity if self._exact else replace(affinity, themes=self._themes)
+
+    def discounted(self, affinity: Affinity, power: float) -> Affinity:
+        """Weaken the weights towards each item by a power of its popularity, which the penalty overrates."""
+        usual = np.exp(np.average(np.log1p(self._degree), weights=self._degree))
+        factors = (((self._degree + 1) / usual) ** -power).astype(np.float32)
+        return replace(affinity, weights=affinity.weights * factors[affinity.targets])
 
     @cached_property
     def _themes(self) -> Floats:

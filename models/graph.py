@@ -60,7 +60,7 @@ class Side:
         self.writes: Ints = np.zeros(self.size, np.int64)
         """How often each node has changed, so that what was derived from it can be redone."""
         self.described: list[int] = []
-        """The nodes whose features were set since loading, in order."""
+        """The nodes whose features or links were set since loading, in order."""
         self.grow(self.size)
 
     @property
@@ -94,38 +94,24 @@ class Side:
             self.described.append(node)
         self.writes[node] += 1
 
-    def put(self, node: int, neighbour: int, value: float | None) -> float | None:
-        """Set one edge, or remove it with None, and return the value that it had."""
-        neighbours, values = self.row(node)
-        at = int(neighbours.searchsorted(np.int32(neighbour)))
-        old = float(values[at]) if at < len(neighbours) and neighbours[at] == neighbour else None
-        if value is not None:
-            if old is None:
-                neighbours, values = self._lengthen(node)
-                neighbours[at + 1 :], values[at + 1 :] = neighbours[at:-1], values[at:-1]
-            neighbours[at], values[at] = neighbour, value
-        elif old is not None:
-            neighbours[at:-1], values[at:-1] = neighbours[at + 1 :], values[at + 1 :]
-            self.rows.degree[node] -= 1
-        self.rows.total[node] += (value or 0.0) - (old or 0.0)
-        self.writes[node] += 1
-        return old
+    def unlink(self, node: int) -> None:
+        """Drop a node's links, which changes what is known of the nodes at their other ends too."""
+        for other in self.information.unlink(node):
+            self.described.append(other)
+            self.writes[other] += 1
 
-    def _lengthen(self, node: int) -> tuple[Ints, Floats]:
-        degree = int(self.rows.degree[node])
-        if degree == self._capacity[node]:
-            neighbours, values = self.row(node)
-            start = self.rows.start[node] = self._used
-            self._capacity[node] = degree + degree // 2 + 4
-            self._used += int(self._capacity[node])
+    def put(self, nodes: Ints, neighbours: Ints, values: Floats) -> Floats:
+        """Set edges in order, removing those whose value is NaN. Returns the values that they had."""
+        olds, done = np.empty_like(values), 0
+        while True:
+            edges = nodes[done:], neighbours[done:], values[done:], olds[done:]
+            count, self._used, needed = _put(self.rows, self._capacity, self.writes, self._used, *edges)
+            if not needed:
+                return olds
+            done += count
             self.rows = self.rows._replace(
-                neighbours=padded(self.rows.neighbours, self._used),
-                values=padded(self.rows.values, self._used),
+                neighbours=padded(self.rows.neighbours, needed), values=padded(self.rows.values, needed)
             )
-            self.rows.neighbours[start : start + degree] = neighbours
-            self.rows.values[start : start + degree] = values
-        self.rows.degree[node] += 1
-        return self.row(node)
 
 
 class RatingGraph:
@@ -151,26 +137,84 @@ class RatingGraph:
         self.users.grow(num_users)
         self.items.grow(num_items)
 
-    def put(self, user: int, item: int, value: float | None) -> float | None:
-        """Set one rating, or remove it with None, and return the value that it had."""
-        value = None if value is None else float(np.float32(value))
-        old = self.users.put(user, item, value)
-        self.items.put(item, user, value)
-        self.count += (old is None) - (value is None)
+    def put(self, ratings: Ratings) -> Floats:
+        """Set ratings in order, removing those whose value is NaN. Returns the values that they had."""
+        olds = self.users.put(ratings.users, ratings.items, ratings.values)
+        self.items.put(ratings.items, ratings.users, ratings.values)
+        count, total, squares = _change_of_moments(olds, ratings.values)
+        self.count, self._sum, self._squares = self.count + count, self._sum + total, self._squares + squares
         self.writes += 1
-        self._sum += (value or 0.0) - (old or 0.0)
-        self._squares += (value or 0.0) ** 2 - (old or 0.0) ** 2
-        return old
+        return olds
+
+    def erase(self, side: Side, node: int) -> None:
+        """Remove a node's ratings, features and links."""
+        # From the end, so that nothing in its own run has to shift.
+        others = side.row(node)[0][::-1]
+        own = np.full(len(others), node)
+        users, items = (own, others) if side is self.users else (others, own)
+        self.put(Ratings.of(users, items, np.full(len(others), np.nan)))
+        side.unlink(node)
+        side.describe(node, {})
 
     @contextmanager
     def supposing(self, user: int, ratings: Mapping[int, float | None]) -> Iterator[None]:
-        """Change some of a user's ratings, and afterwards put them back."""
-        before = {item: self.put(user, item, value) for item, value in ratings.items()}
+        """Change some of a user's ratings, or remove them with None, and afterwards put them back."""
+        if not ratings:
+            yield
+            return
+        supposed = Ratings.of([user] * len(ratings), list(ratings), list(ratings.values()))
+        before = self.put(supposed)
         try:
             yield
         finally:
-            for item, value in before.items():
-                self.put(user, item, value)
+            self.put(Ratings(supposed.users, supposed.items, before))
+
+
+@kernel
+def _put(
+    rows: Rows, capacity: Ints, writes: Ints, used: int, nodes: Ints, neighbours: Ints, values: Floats, olds: Floats
+) -> tuple[int, int, int]:
+    """Returns the edges done, the pool's used length, and the length that it needs if it is too short to go on."""
+    for edge, node in enumerate(nodes):
+        start, end = rows.start[node], rows.start[node] + rows.degree[node]
+        at = lower_bound(rows.neighbours, start, end, neighbours[edge])
+        had, has = at < end and rows.neighbours[at] == neighbours[edge], not np.isnan(values[edge])
+        olds[edge] = rows.values[at] if had else np.nan
+        if has and not had:
+            if end - start == capacity[node]:
+                room = (end - start) * 3 // 2 + 4
+                if used + room > len(rows.values):
+                    return edge, used, used + room
+                _move(rows, start, end, used - start)
+                at, end = at + used - start, end + used - start
+                rows.start[node], capacity[node], used = used, room, used + room
+            _move(rows, at, end, 1)
+        elif had and not has:
+            _move(rows, at + 1, end, -1)
+        if has:
+            rows.neighbours[at], rows.values[at] = neighbours[edge], values[edge]
+        rows.degree[node] += has - had
+        rows.total[node] += (np.float64(values[edge]) if has else 0.0) - (np.float64(olds[edge]) if had else 0.0)
+        writes[node] += 1
+    return len(nodes), used, 0
+
+
+@kernel
+def _move(rows: Rows, start: int, end: int, by: int) -> None:
+    for step in range(end - start):
+        at = end - 1 - step if by > 0 else start + step
+        rows.neighbours[at + by], rows.values[at + by] = rows.neighbours[at], rows.values[at]
+
+
+@kernel
+def _change_of_moments(olds: Floats, news: Floats) -> tuple[int, float, float]:
+    count, total, squares = 0, 0.0, 0.0
+    for sign, values in ((-1, olds), (1, news)):
+        for value in values:
+            if not np.isnan(value):
+                exact = np.float64(value)
+                count, total, squares = count + sign, total + sign * exact, squares + sign * exact**2
+    return count, float(total), float(squares)
 
 
 @kernel

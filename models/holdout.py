@@ -24,7 +24,7 @@ class Holdout:
     @classmethod
     def of(cls, ratings: Ratings, nodes: Nodes) -> Self:
         """Split by a hash of the pair, so that a pair stays on its side from one training to the next."""
-        hashes = _hashes(ratings.users, ratings.items)
+        hashes = pair_hashes(ratings.users, ratings.items)
         held = hashes < min(_SHARE, _MOST / len(ratings)) * 2**31
         held[hashes.argmax()] = False
         fitted = ratings[~held]
@@ -34,7 +34,8 @@ class Holdout:
 
 
 @kernel
-def _hashes(users: Ints, items: Ints) -> Ints:
+def pair_hashes(users: Ints, items: Ints) -> Ints:
+    """Evenly spread below 2**31."""
     hashes = np.empty(len(users), np.int64)
     for row in range(len(users)):
         hashes[row] = mix(users[row], items[row])

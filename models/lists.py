@@ -1,5 +1,6 @@
 """Top-k lists: retrieve by affinity, then weigh by the chance of a like."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,13 +9,39 @@ from tastegraph.models.arrays import Floats, Ints, top
 from tastegraph.models.config import RankBy
 from tastegraph.models.content import Content
 from tastegraph.models.pauses import Pausing
-from tastegraph.models.predictor import Predictor
+from tastegraph.models.predictor import UNKNOWN, Predictor
 from tastegraph.models.retrieval import Retriever, positive
 from tastegraph.models.subject import Subject
 
-SPARE_CANDIDATES = 50
-"""How many more items than asked for are retrieved, so that weighing has something to choose from."""
+_SPARE = 50
+"""How many more items than asked for are weighed at first."""
+_COSTLY_DEPTH, _CHEAP_DEPTH = 500, 5000
+"""How many more at most, should the first ones not settle the list."""
 _COSTLY_SLICE, _CHEAP_SLICE = 32, 1024
+
+
+class Eligible(NamedTuple):
+    among: Ints | None = None
+    """None is the whole catalogue."""
+    barred: Ints = np.zeros(0, np.int64)
+    min_rating: float | None = None
+
+    def restrict(self, scores: Floats) -> Floats:
+        """The scores, with -inf for every item that is left out. It may overwrite them."""
+        if self.among is not None:
+            whole, scores = scores, np.full_like(scores, -np.inf)
+            scores[self.among] = whole[self.among]
+        scores[self.barred] = -np.inf
+        return scores
+
+
+class Wanted(NamedTuple):
+    k: int
+    model: str = "auto"
+    rank_by: RankBy = "relevance"
+    eligible: Eligible = Eligible()
+    weigh_all: bool = False
+    """Weigh every eligible item, whatever its affinity."""
 
 
 class Ranked(NamedTuple):
@@ -23,6 +50,8 @@ class Ranked(NamedTuple):
     ratings: Floats
     affinity: Floats
     personal: bool
+    more: bool
+    """Whether other items may be eligible."""
 
 
 class Lists:
@@ -39,26 +68,85 @@ class Lists:
     def relevance(self, affinity: Floats, ratings: Floats) -> Floats:
         return positive(affinity) * self.retriever.like_chance(ratings) ** self.predictor.model.ranking.caution
 
-    def rank(
-        self, subject: Subject, k: int, model: str, rank_by: RankBy, candidates: Ints | None = None
-    ) -> Pausing[Ranked]:
-        """The best `k` unrated items. The caller's `candidates` are all weighed, however many."""
+    def rank(self, subject: Subject, wanted: Wanted) -> Pausing[Ranked]:
+        """The best `k` eligible items that the subject has not rated."""
         history, given = subject.history()
-        count = k + SPARE_CANDIDATES if candidates is None else len(candidates)
-        items, affinity = self.retriever.shortlist(history, given, count, candidates)
-        weigher = self.weigher(model, rank_by)
+        affinity = wanted.eligible.restrict(self.retriever.affinities(history, given))
+        weigher = self.weigher(wanted.model, wanted.rank_by)
         personal = len(history) > 0 or self.predictor.knows_by_features(subject.user, weigher)
-        ratings = yield from self._rate(subject, items, weigher)
-        scores = ratings if rank_by == "rating" else self.relevance(affinity, ratings)
-        best = top(scores, k)
-        shown = ratings[best] if weigher == model else (yield from self._rate(subject, items[best], model))
-        return Ranked(items[best], scores[best], shown, affinity[best], personal)
+        if wanted.eligible.min_rating is None:
+            items, scores, ratings = yield from self._best(subject, wanted, affinity)
+            if weigher != wanted.model:
+                ratings = yield from self._rate(subject, items, wanted.model)
+            more = _count(affinity) > len(items)
+        else:
+            items, scores, ratings, more = yield from self._best_above(subject, wanted, affinity.copy())
+        return Ranked(items, scores, ratings, affinity[items], personal, more)
 
-    def _rate(self, subject: Subject, items: Ints, model: str) -> Pausing[Floats]:
-        ratings, size = np.empty(len(items)), slice_size(self.predictor, model)
+    def similar(self, item: int, k: int, eligible: Eligible) -> Pausing[tuple[Ints, Floats]]:
+        """`min_rating` applies to the rating that a stranger is predicted to give."""
+        scores = eligible.restrict(self.retriever.similarities(item))
+        if eligible.min_rating is not None:
+            items, stranger = np.flatnonzero(scores > -np.inf), Subject(self.predictor.graph, UNKNOWN)
+            ratings = yield from self._rate(stranger, items, self.weigher("auto"), _CHEAP_SLICE)
+            scores[items[ratings < eligible.min_rating]] = -np.inf
+        best = top(scores, min(k, _count(scores)))
+        return best, scores[best]
+
+    def _best(self, subject: Subject, wanted: Wanted, affinity: Floats) -> Pausing[tuple[Ints, Floats, Floats]]:
+        """Items, scores and the weigher's ratings.
+
+        Relevance never exceeds affinity, so weighing goes only as deep as an item could still enter the list. The
+        order is then the same whatever `k` is, and pages join up.
+        """
+        k, count, weigher = wanted.k, _count(affinity), self.weigher(wanted.model, wanted.rank_by)
+        deepest = min(k + (_COSTLY_DEPTH if self.predictor.is_costly(weigher) else _CHEAP_DEPTH), count)
+        depth, ratings = count if wanted.weigh_all else min(k + _SPARE, count), np.zeros(0)
+        while True:
+            items = top(affinity, depth)
+            ratings = np.append(ratings, (yield from self._rate(subject, items[len(ratings) :], weigher)))
+            scores = ratings if wanted.rank_by == "rating" else self.relevance(affinity[items], ratings)
+            best = top(scores, k)
+            if wanted.rank_by == "rating" or depth >= deepest or scores[best[-1]] >= positive(affinity[items[-1:]])[0]:
+                return items[best], scores[best], ratings[best]
+            depth = min(2 * depth, deepest)
+
+    def _best_above(
+        self, subject: Subject, wanted: Wanted, affinity: Floats
+    ) -> Pausing[tuple[Ints, Floats, Floats, bool]]:
+        """Go down the ranking, in pages that double, until `k` items reach the least rating."""
+        k, least, model = wanted.k, wanted.eligible.min_rating, wanted.model
+        assert least is not None
+        # By rating, every item that is weighed is rated in full, so the cheap order by relevance finds the pool.
+        by_rating = wanted.rank_by == "rating"
+        enough = _count(affinity) if wanted.weigh_all else k + _SPARE * by_rating
+        page, found = wanted._replace(k=enough or 1, rank_by="relevance"), [(np.zeros(0, int), *np.zeros((2, 0)))]
+        while sum(len(part[0]) for part in found) < enough and _count(affinity) and least <= self.predictor.scale.high:
+            items, scores, ratings = yield from self._best(subject, page, affinity)
+            affinity[items] = -np.inf
+            if self.weigher(model) != model:
+                hopeful = (yield from self._rate(subject, items, model, _CHEAP_SLICE, self.predictor.at_most)) >= least
+                items, scores = items[hopeful], scores[hopeful]
+                ratings = yield from self._rate(subject, items, model)
+            passed = ratings >= least
+            found.append((items[passed], (ratings if by_rating else scores)[passed], ratings[passed]))
+            page = page._replace(k=2 * page.k)
+        items, scores, ratings = map(np.concatenate, zip(*found, strict=True))
+        best = top(scores, k)
+        return items[best], scores[best], ratings[best], len(items) > k or (len(items) == k and _count(affinity) > 0)
+
+    def _rate(
+        self,
+        subject: Subject,
+        items: Ints,
+        model: str,
+        size: int | None = None,
+        rate: Callable[[Ints, Ints, str], Floats] | None = None,
+    ) -> Pausing[Floats]:
+        ratings, size = np.empty(len(items)), size or slice_size(self.predictor, model)
         for start in range(0, len(items), size):
             part = items[start : start + size]
-            ratings[start : start + size] = self.predictor.rate(np.full(len(part), subject.user), part, model)
+            ratings[start : start + size] = (rate or self.predictor.rate)(np.full(len(part), subject.user), part, model)
             yield
         return ratings
 
@@ -66,3 +154,7 @@ class Lists:
 def slice_size(predictor: Predictor, model: str) -> int:
     """How many pairs take a few milliseconds."""
     return _COSTLY_SLICE if predictor.is_costly(model) else _CHEAP_SLICE
+
+
+def _count(scores: Floats) -> int:
+    return int(np.count_nonzero(scores > -np.inf))

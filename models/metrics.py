@@ -29,3 +29,8 @@ def recall(listed: Sequence[object], relevant: Collection[object], k: int = 10) 
 def calibration_error(chances: Floats, outcomes: Flags) -> float:
     """The mean gap between the stated chance and the observed rate, over ten equal bins of chance."""
     return float(np.abs(np.bincount(np.minimum(chances * 10, 9).astype(int), chances - outcomes)).sum() / len(chances))
+
+
+def stands_out(changes: Floats, errors: float) -> bool:
+    """Whether the mean change is a gain of more than so many standard errors."""
+    return bool(changes.mean() > errors * changes.std() / len(changes) ** 0.5)

@@ -19,6 +19,7 @@ Source = Literal["auto", "gcmc", "igmc", "starter", "fallback"]
 UNKNOWN = -1
 """The index of a user or item that the graph does not hold."""
 _MARGIN = 0.025
+_COSTLY = frozenset({"igmc", "starter"})
 _UNTUNED = Calibration()
 
 
@@ -53,7 +54,7 @@ class Predictor:
 
     def is_costly(self, model: str) -> bool:
         """Whether each pair needs a subgraph."""
-        return not self._blends[self.source(model)].coefficients.keys().isdisjoint({"igmc", "starter"})
+        return not self._blends[self.source(model)].coefficients.keys().isdisjoint(_COSTLY)
 
     def knows_by_features(self, user: int, model: str) -> bool:
         """Whether `model` tells a user with no ratings from a stranger."""
@@ -62,7 +63,8 @@ class Predictor:
             return False
         return user >= 0 and bool(factors.users.vocabulary.encode(self.graph.users.information, np.array([user])).nnz)
 
-    def parts(self, users: Ints, items: Ints, model: str = "auto") -> Parts:
+    def parts(self, users: Ints, items: Ints, model: str = "auto", *, utmost: bool = False) -> Parts:
+        """With `utmost`, members that need subgraphs are not asked, and are taken to give the highest rating."""
         blend = self._blends[self.source(model)]
         by_user, by_item = self.graph.users, self.graph.items
         degrees = np.stack([by_user.rows.degree[users], by_item.rows.degree[items]])
@@ -75,7 +77,8 @@ class Predictor:
                 asked["igmc"][pair] = not (by_user.knows(users[pair]) and by_item.knows(items[pair]))
         guesses = np.full((len(blend.coefficients), len(users)), np.nan)
         for row, name in enumerate(blend.coefficients):
-            guesses[row, asked[name]] = self.scorers[name].predict(users[asked[name]], items[asked[name]])
+            rows, predict = asked[name], self.scorers[name].predict
+            guesses[row, rows] = 1e30 if utmost and name in _COSTLY else predict(users[rows], items[rows])
         return Parts(
             list(blend.coefficients), _within(self.scale, guesses), blend.weights(guesses, degrees.astype(float))
         )
@@ -83,14 +86,18 @@ class Predictor:
     def rate(self, users: Ints, items: Ints, model: str = "auto") -> Floats:
         return self._rate(users, items, model)[0]
 
+    def at_most(self, users: Ints, items: Ints, model: str) -> Floats:
+        """A bound on `rate` that needs no subgraphs."""
+        return self._rate(users, items, model, utmost=True)[0] + 1e-5 * (self.scale.high - self.scale.low)
+
     def predict(self, users: Ints, items: Ints, model: str = "auto") -> Predictions:
         ratings, by_model = self._rate(users, items, model)
         calibration = self.model.calibrations.get(self.source(model), _UNTUNED)
         evidence = weigh_evidence(self.graph, users, items, self.scale)
         return Predictions(ratings, *calibration.apply(ratings, evidence, self.scale), by_model)
 
-    def _rate(self, users: Ints, items: Ints, model: str) -> tuple[Floats, Flags]:
-        _, guesses, weights = self.parts(users, items, model)
+    def _rate(self, users: Ints, items: Ints, model: str, *, utmost: bool = False) -> tuple[Floats, Flags]:
+        _, guesses, weights = self.parts(users, items, model, utmost=utmost)
         ratings, by_model = (weights * guesses).sum(0, where=weights > 0), weights.sum(0) > 0
         if not by_model.all():
             ratings[~by_model] = weigh_evidence(self.graph, users[~by_model], items[~by_model], self.scale).estimate

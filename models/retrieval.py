@@ -1,4 +1,4 @@
-"""Finding the items worth weighing for a history, and the items that are like another."""
+"""Scoring the whole catalogue, cheaply: by affinity to a history, or by likeness to an item."""
 
 from typing import NamedTuple
 
@@ -19,12 +19,6 @@ _SOFTNESS = 0.0002
 _MOST_NEWCOMERS = 200
 _RIVAL = 5
 _MOST_UNRATED = 100
-
-
-class Shortlist(NamedTuple):
-    items: Ints
-    affinity: Floats
-    """As retrieved, so possibly negative."""
 
 
 class _Catalogue(NamedTuple):
@@ -57,16 +51,14 @@ class Retriever:
         low, high = self._scale
         return np.asarray(np.interp((ratings - low) / (high - low), *_STRENGTHS), np.float32)
 
-    def shortlist(self, history: Ints, ratings: Floats, count: int, candidates: Ints | None = None) -> Shortlist:
-        """The `count` unrated items with the most affinity, out of `candidates` or the whole catalogue."""
+    def affinities(self, history: Ints, ratings: Floats) -> Floats:
+        """Every item's affinity to a history. It may be negative, and is -inf for the history's own items."""
         scores = self._catalogue().well_liked.copy()
         if len(history):
             scores = _POPULARITY * scores + self._scores(history, self.strengths(ratings), self._model.ranking.breadth)
         self._model.affinity.boost(scores)
         scores[history] = -np.inf
-        items = top(scores, count) if candidates is None else candidates[top(scores[candidates], count)]
-        items = items[scores[items] > -np.inf]
-        return Shortlist(items, scores[items])
+        return scores
 
     def contributions(self, history: Ints, ratings: Floats, item: int) -> Floats:
         """What each rating adds to an item's affinity or, for an item that nobody has rated, its share of that."""
@@ -78,15 +70,14 @@ class Retriever:
             parts[described] = self._content.likeness(history[described], np.array([item]), np.ones(1)) * _POPULARITY
         return parts * self.strengths(ratings)
 
-    def similar(self, item: int, count: int) -> Shortlist:
-        """By who rates them, with descriptions deciding where ratings say little."""
+    def similarities(self, item: int) -> Floats:
+        """How like it every item is: by who rates them, with descriptions deciding where ratings say little."""
         alone, catalogue, described = np.array([item], np.int32), self._catalogue(), self._content.described()
         scores = self._scores(alone, np.ones(1, np.float32), 0.0) + _SOFTNESS * catalogue.well_liked
         weight = max(scores.max(), _POPULARITY) * 5 / (5 + self._graph.items.degree[item])
         scores[described] += weight * self._content.likeness(described, alone, np.ones(1)).clip(min=0) ** 2
         scores[item] = -np.inf
-        items = top(scores, min(count, len(scores) - 1))
-        return Shortlist(items, scores[items])
+        return scores
 
     def _scores(self, history: Ints, strengths: Floats, breadth: float) -> Floats:
         catalogue = self._catalogue()

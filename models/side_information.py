@@ -35,10 +35,19 @@ class SideInformation:
         return cls(features, (links + links.T).sign())
 
     def linked(self, node: int) -> Ints:
-        if node >= self.links.shape[0]:
+        if not 0 <= node < self.links.shape[0]:
             return np.zeros(0, np.int32)
         nodes: Ints = self.links.indices[self.links.indptr[node] : self.links.indptr[node + 1]]
         return nodes
+
+    def unlink(self, node: int) -> list[int]:
+        """Remove a node's links. Returns the nodes that lost one, itself included."""
+        if not (others := self.linked(node).tolist()):
+            return []
+        self.links.data[self.links.indices == node] = 0
+        self.links.data[self.links.indptr[node] : self.links.indptr[node + 1]] = 0
+        self.links.eliminate_zeros()
+        return [node, *others]
 
     def describes(self, node: int) -> bool:
         return bool(self.features.get(node)) or bool(len(self.linked(node)))

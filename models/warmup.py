@@ -22,7 +22,8 @@ from tastegraph.models.starter import load_starter
 def compile_kernels() -> None:
     """Answer once on a toy graph. It takes seconds the first time; numba then keeps the result on disk."""
     ratings = Ratings.of([0, 0, 1], [0, 1, 0], [1, 2, 2])
-    graph = RatingGraph(ratings, Nodes(2, 3))
+    graph = RatingGraph(ratings[:2], Nodes(2, 3))
+    graph.put(ratings[2:])
     graph.items.describe(2, {"unrated": 1})
     members: dict[str, Member] = {
         "factors": Factors(1, [0.0, 1.0], [2, 3], [Vocabulary()] * 2),
@@ -33,5 +34,5 @@ def compile_kernels() -> None:
     predictor = Predictor(Model(members, Blend.even(*members), {}, affinity, Ranking(0.1)), graph, Scale(1, 2))
     predictor.predict(np.array([1, UNKNOWN]), np.array([1, 1]))
     retriever = Lists(predictor, Content(graph.items)).retriever
-    retriever.shortlist(*graph.users.row(0), 1)
+    retriever.affinities(*graph.users.row(0))
     retriever.contributions(*graph.users.row(1), 1)

@@ -70,8 +70,7 @@ def test_live_writes_move_predictions_to_where_a_reload_puts_them(predicting, wo
     graph, pairs = RatingGraph(seen, NODES), (unseen.users[:50], unseen.items[:50] // 2)
     predict = predicting(graph)
     before = predict(*pairs).ratings
-    for row in zip(unseen.users, unseen.items, unseen.values, strict=True):
-        graph.put(*row)
+    graph.put(unseen)
     after = predict(*pairs).ratings
     assert (np.abs(after - before) > 1e-6).mean() > 0.9
     np.testing.assert_allclose(after, predicting(RatingGraph(world.ratings, NODES))(*pairs).ratings, atol=1e-5)
@@ -83,7 +82,7 @@ def test_low_ratings_from_users_who_came_after_training_lower_an_item(predicting
     before = predict(*pairs).ratings
     graph.grow(NODES.num_users + 30, NODES.num_items)
     for user in range(NODES.num_users, NODES.num_users + 30):
-        graph.put(user, 5, 1)
+        graph.put(Ratings.of([user], [5], [1]))
     assert (predict(*pairs).ratings < before).mean() > 0.9
 
 
@@ -92,7 +91,7 @@ def test_a_corner_of_the_graph_that_is_all_new_follows_its_ratings(predicting, s
     graph.grow(210, 90)
     for user in range(200, 210):
         for item in range(80, 90):
-            graph.put(user, item, 1 if item < 85 else 5)
+            graph.put(Ratings.of([user], [item], [1 if item < 85 else 5]))
     low, high = predicting(graph)([200, 200], [80, 89]).ratings
     assert low < high
 
@@ -129,9 +128,9 @@ def test_retraining_one_member_keeps_the_other(model, seen):
 def answers(model, seen, unseen):
     predictor = Predictor(model, RatingGraph(seen, NODES), STARS)
     lists = Lists(predictor, Content(predictor.graph.items))
-    return predictor.predict(unseen.users, unseen.items).ratings, lists.retriever.shortlist(
-        *predictor.graph.users.row(3), 10
-    ).affinity
+    return predictor.predict(unseen.users, unseen.items).ratings, lists.retriever.affinities(
+        *predictor.graph.users.row(3)
+    )
 
 
 def test_a_checkpoint_gives_the_same_answers(model, seen, unseen):

@@ -12,6 +12,7 @@ from tastegraph.models.graph import Nodes, RatingGraph
 from tastegraph.models.levels import Levels
 from tastegraph.models.metrics import rmse
 from tastegraph.models.predictor import Predictor
+from tastegraph.models.ratings import Ratings
 from tastegraph.models.side_information import SideInformation, Vocabulary
 from tastegraph.models.synthetic import generate
 from tests.models.conftest import NODES, QUICK, STARS, train
@@ -89,7 +90,7 @@ def test_a_user_who_came_after_training_is_encoded_like_one_with_the_same_rating
     scorer, items = model.members["gcmc"].scorer(graph, STARS), np.arange(NODES.num_items)
     graph.grow(NODES.num_users + 1, NODES.num_items)
     for item, value in zip(*map(np.copy, graph.users.row(7)), strict=True):
-        graph.put(NODES.num_users, item, value)
+        graph.put(Ratings.of([NODES.num_users], [item], [value]))
     twin, original = (scorer.predict(np.full(len(items), user), items) for user in (NODES.num_users, 7))
     np.testing.assert_allclose(twin, original, atol=1e-5)
 

@@ -19,14 +19,19 @@ def graph_of(stored, nodes):
     return RatingGraph(Ratings.of([u for u, _ in stored], [i for _, i in stored], list(stored.values())), nodes)
 
 
-@given(writes, writes)
-def test_live_writes_give_the_graph_that_a_snapshot_gives(before, after):
+@given(writes, writes, writes, st.integers(0, 5), st.integers(0, 30))
+def test_live_writes_give_the_graph_that_a_snapshot_gives(before, after, batch, gone_user, gone_item):
     stored = {(user, item): value for user, item, value in before}
     live = graph_of(stored, Nodes(6, 31))
     for user, item, value in after:
         live.grow(user * 2 + 1, item + 1)
-        live.put(user * 2, item, value)
+        live.put(Ratings.of([user * 2], [item], [value]))
         stored[user * 2, item] = value
+    live.put(Ratings.of(*np.array(batch, float).reshape(-1, 3).T))
+    stored |= {(user, item): value for user, item, value in batch}
+    live.erase(live.users, gone_user)
+    live.erase(live.items, gone_item)
+    stored = {pair: value for pair, value in stored.items() if pair[0] != gone_user and pair[1] != gone_item}
     loaded = graph_of(stored, Nodes(live.users.size, live.items.size))
 
     assert live.count == loaded.count

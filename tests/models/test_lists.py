@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pytest
 
+from tastegraph.models.arrays import top
 from tastegraph.models.config import ListConfig
 from tastegraph.models.content import Content
 from tastegraph.models.ease import EASE
@@ -36,7 +37,7 @@ def test_blocks_and_the_live_walk_come_close_to_exact_ease():
     def quality(model, personal=True):
         retriever, gains = Retriever(model, graph, STARS, Content(graph.items)), []
         for user in np.unique(unseen.users)[:400]:
-            listed = retriever.shortlist(*(each if personal else each[:0] for each in graph.users.row(user)), 150).items
+            listed = top(retriever.affinities(*(each if personal else each[:0] for each in graph.users.row(user))), 150)
             listed = listed[~np.isin(listed, graph.users.row(user)[0])]
             gains.append(ndcg(listed.tolist(), set(unseen.items[unseen.users == user])))
         return np.mean(gains)
@@ -63,7 +64,7 @@ def test_dates_are_used_only_where_what_is_rated_changes_with_time(seasonal):
 def test_before_training_every_rating_of_a_long_history_counts(seen):
     graph, history = RatingGraph(seen, NODES), np.arange(70, dtype=np.int32)
     retriever = Retriever(Model(), graph, STARS, Content(graph.items))
-    totals = [retriever.shortlist(history, np.where(history == low, 1, 5), 10).affinity.sum() for low in range(71)]
+    totals = [retriever.affinities(history, np.where(history == low, 1, 5))[70:].sum() for low in range(71)]
     assert max(totals[:70]) < totals[70]
 
 

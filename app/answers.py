@@ -48,6 +48,7 @@ class Recommendations(BaseModel):
     personalized: bool
     version: Version
     items: list[ListedItem]
+    next_cursor: str | None = Field(description="Null when no item is left, and after 1,000 items.")
 
 
 class Part(BaseModel):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tastegraph.app.errors import InvalidInput, quoted
+from tastegraph.app.errors import InvalidInput, naming, quoted
 
 FeatureValue = float | str | list[str]
 
@@ -22,6 +22,7 @@ class Description(NamedTuple):
     features: dict[str, FeatureValue] | None = None
     title: str | None = None
     categories: list[str] | None = None
+    hidden: bool = False
 
     def model_features(self) -> dict[str, FeatureValue]:
         """An item's categories are side information too, under a name that no feature can have."""
@@ -40,7 +41,11 @@ class Edit(NamedTuple):
         edited = stored._replace(**self.fields)  # type: ignore[arg-type]
         features = ((stored.features or {}) if self.merge_features else {}) | (edited.features or {})
         kept = {name: value for name, value in features.items() if value is not None}
-        return edited._replace(features=kept or None, title=edited.title or None, categories=edited.categories or None)
+        if len(kept) > MAX_FEATURES:
+            raise InvalidInput(f"{quoted(self.id)} would have over {MAX_FEATURES:,} features, which is the limit")
+        return Description(
+            stored.id, kept or None, edited.title or None, edited.categories or None, bool(edited.hidden)
+        )
 
 
 def parse_text(value: object) -> str:
@@ -58,7 +63,11 @@ def parse_categories(value: object) -> list[str]:
         raise InvalidInput(f"categories are a list of text, not {quoted(value)}")
     if len(value) > MAX_CATEGORIES:
         raise InvalidInput(f"it has {len(value):,} categories, and the limit is {MAX_CATEGORIES:,}")
-    return list(dict.fromkeys(text for each in value if (text := parse_text(str(each) if type(each) is int else each))))
+    return list(dict.fromkeys(filter(None, map(parse_category, value))))
+
+
+def parse_category(value: object) -> str:
+    return parse_text(str(value) if type(value) is int else value)
 
 
 def parse_features(value: object) -> dict[str, FeatureValue | None]:
@@ -69,12 +78,10 @@ def parse_features(value: object) -> dict[str, FeatureValue | None]:
         raise InvalidInput(f"there are {len(value):,} features, and the limit is {MAX_FEATURES:,}")
     features = {}
     for name, given in value.items():
-        try:
+        with naming(quoted(name)):
             if not parse_text(name):
                 raise InvalidInput("a feature needs a name")
             features[name] = _feature(given)
-        except InvalidInput as error:
-            raise InvalidInput(f"{quoted(name)}: {error}") from None
     return features
 
 

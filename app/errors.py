@@ -1,6 +1,8 @@
 """Failures that a user can act on. The API and the command line each render them in one place."""
 
 import reprlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class TastegraphError(Exception):
@@ -17,6 +19,15 @@ class NotFound(TastegraphError):
 
 class Unavailable(TastegraphError):
     status = 503
+
+
+@contextmanager
+def naming(place: str) -> Iterator[None]:
+    """Begin the message of any invalid input with where it was found."""
+    try:
+        yield
+    except InvalidInput as error:
+        raise type(error)(f"{place}: {error}") from None
 
 
 def quoted(value: object) -> str:

@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tastegraph.app import cursors
 from tastegraph.app.answers import Because, ListedItem, Prediction, Recommendations, Similar, SimilarItem
+from tastegraph.app.live.catalogue import Filters
 from tastegraph.app.live.pacing import paced
 from tastegraph.app.live.view import View
 from tastegraph.models import reasons
 from tastegraph.models.config import ModelName, RankBy
-from tastegraph.models.lists import slice_size
+from tastegraph.models.lists import Wanted, slice_size
 from tastegraph.models.pauses import Pausing
 from tastegraph.models.predictor import UNKNOWN
 from tastegraph.models.subject import Subject
@@ -24,9 +26,9 @@ class ListRequest(NamedTuple):
     model: ModelName = "auto"
     rank_by: RankBy = "relevance"
     explain: bool = False
+    filters: Filters = Filters()
     ratings: Mapping[str, float] | None = None
-    """They overlay the user's stored ones. Like `candidates`, they count only for items that exist."""
-    candidates: Sequence[str] | None = None
+    """They overlay the user's stored ones, and count only for items that exist."""
 
 
 def predictions(view: View, pairs: Sequence[tuple[str, str]], model: ModelName) -> Pausing[list[Prediction]]:
@@ -68,35 +70,37 @@ async def recommend(view: View, asked: ListRequest) -> Recommendations:
     return await paced(_recommendations(view, subject, asked), subject.present)
 
 
-def similar(view: View, item: str, k: int) -> Similar:
+async def similar(view: View, item: str, k: int, filters: Filters) -> Similar:
     key = view.item_keys.get(item, UNKNOWN)
     if not view.graph.items.knows(key):
         return Similar(items=[])
-    keys, scores = (column.tolist() for column in view.lists.retriever.similar(key, k))
+    keys, scores = await paced(view.lists.similar(key, k, view.catalogue.eligible(filters)))
     return Similar(
         items=[
             SimilarItem(item=each.id, score=score, title=each.title, categories=each.categories or [])
-            for each, score in zip(map(view.items.__getitem__, keys), scores, strict=True)
+            for each, score in zip(map(view.items.__getitem__, keys.tolist()), scores.tolist(), strict=True)
         ]
     )
 
 
 def _recommendations(view: View, subject: Subject, asked: ListRequest) -> Pausing[Recommendations]:
-    lists, version, candidates = view.lists, view.active.version, None
-    if asked.candidates is not None:
-        candidates = np.unique([view.item_keys[item] for item in asked.candidates if item in view.item_keys]).astype(
-            int
-        )
-    *columns, personal = yield from lists.rank(subject, asked.k, asked.model, asked.rank_by, candidates)
+    lists, version, filters = view.lists, view.active.version, asked.filters
+    wanted = Wanted(
+        asked.k, asked.model, asked.rank_by, view.catalogue.eligible(filters), filters.candidates is not None
+    )
+    ranked = yield from lists.rank(subject, wanted)
     entries = []
-    for key, score, rating, affinity in zip(*(column.tolist() for column in columns), strict=True):
+    for key, score, rating, affinity in zip(*(column.tolist() for column in ranked[:4]), strict=True):
         item = view.items[key]
         entry = ListedItem(item=item.id, score=score, rating=rating, title=item.title, categories=item.categories or [])
         if asked.explain:
             found = yield from reasons.for_entry(lists, subject, key, affinity, asked.model, asked.rank_by)
             entry.because = [because(view, reason) for reason in found[:_REASONS_SHOWN]]
         entries.append(entry)
-    return Recommendations(user=asked.user, personalized=personal, version=version, items=entries)
+    cursor = cursors.after_items([*filters.served, *ranked.items.tolist()]) if ranked.more else None
+    return Recommendations(
+        user=asked.user, personalized=ranked.personal, version=version, items=entries, next_cursor=cursor
+    )
 
 
 def because(view: View, reason: reasons.Reason) -> Because:

@@ -1,19 +1,23 @@
 """What one serving process does, apart from HTTP: fresh, cached reads and grouped writes."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import get_args
 
 import torch
+from pydantic import BaseModel
 
 from tastegraph.app import explaining, scoring
-from tastegraph.app.answers import Explanation, Prediction, Recommendations, Similar
+from tastegraph.app.answers import Explanation, Prediction, Recommendations
+from tastegraph.app.cursors import MAX_SERVED
 from tastegraph.app.errors import InvalidInput
 from tastegraph.app.live.batching import Batcher
 from tastegraph.app.live.cache import ResultCache
+from tastegraph.app.live.catalogue import Filters
 from tastegraph.app.live.mirror import Mirror
+from tastegraph.app.live.view import View
 from tastegraph.app.settings import Settings
 from tastegraph.app.storage.database import Database
 from tastegraph.app.storage.ratings import write_ratings
@@ -44,27 +48,25 @@ class Service:
         return await scoring.predict(await self.mirror.fresh(), pairs, model)
 
     async def predict_json(self, user: str, item: str, model: ModelName) -> bytes:
-        view = await self.mirror.fresh()
-        key = f"predict\0{model}\0{user}\0{item}"
-        nodes = view.user_keys.get(user, UNKNOWN), view.item_keys.get(item, UNKNOWN)
-        stamp = view.stamp
-        if (body := await self.cache.get(key, partial(view.still_holds, *nodes))) is None:
-            prediction = await self._single_pairs[model].submit((user, item))
-            body = prediction.model_dump_json().encode()
-            self.cache.put(key, stamp, body)
-        return body
+        async def compute(_: View) -> tuple[BaseModel, bool]:
+            return await self._single_pairs[model].submit((user, item)), True
+
+        return await self._cached(f"predict {model}", user, item, compute)
 
     async def recommend_json(self, asked: scoring.ListRequest) -> bytes:
-        view = await self.mirror.fresh()
-        key = f"recommend\0{asked.model}\0{asked.rank_by}\0{asked.k}\0{asked.explain}\0{asked.user}"
-        stamp, node = view.stamp, view.user_keys.get(asked.user or "", UNKNOWN)
-        if (body := await self.cache.get(key, partial(view.still_holds, node, UNKNOWN))) is None:
+        async def compute(view: View) -> tuple[BaseModel, bool]:
             answer = await scoring.recommend(view, asked)
-            body = answer.model_dump_json().encode()
-            # A short list would be wrong as soon as anyone rates a new item.
-            if len(answer.items) == asked.k:
-                self.cache.put(key, stamp, body)
-        return body
+            # A list that has run out would be wrong as soon as anyone rates a new item.
+            return answer, answer.next_cursor is not None or len(answer.items) >= MAX_SERVED
+
+        return await self._cached(repr((*asked[1:5], *asked.filters)), asked.user or "", "", compute)
+
+    async def similar_json(self, item: str, k: int, filters: Filters) -> bytes:
+        async def compute(view: View) -> tuple[BaseModel, bool]:
+            answer = await scoring.similar(view, item, k, filters)
+            return answer, len(answer.items) == k
+
+        return await self._cached(repr(("similar", k, *filters)), "", item, compute)
 
     async def recommend(self, asked: scoring.ListRequest, unsaved: Sequence[tuple[str, float]]) -> Recommendations:
         view = await self.mirror.fresh()
@@ -73,11 +75,23 @@ class Service:
                 raise InvalidInput(f"ratings[{number}].rating: {outside(rating, view.state.scale)}")
         return await scoring.recommend(view, asked._replace(ratings=dict(unsaved)))
 
-    async def similar(self, item: str, k: int) -> Similar:
-        return scoring.similar(await self.mirror.fresh(), item, k)
-
     async def explain(self, user: str, item: str, model: ModelName) -> Explanation:
         return await explaining.explain(await self.mirror.fresh(), user, item, model)
+
+    async def _cached(
+        self, question: str, user: str, item: str, compute: Callable[[View], Awaitable[tuple[BaseModel, bool]]]
+    ) -> bytes:
+        """`compute` gives the answer, and whether it may be kept. The id of no user or item is empty."""
+        view = await self.mirror.fresh()
+        nodes = view.user_keys.get(user, UNKNOWN), view.item_keys.get(item, UNKNOWN)
+        # With the keys, since an id that is deleted and made again is someone else.
+        key, stamp = f"{question}\0{user}\0{item}\0{nodes}", view.stamp
+        if (body := await self.cache.get(key, partial(view.still_holds, *nodes))) is None:
+            answer, lasting = await compute(view)
+            body = answer.model_dump_json().encode()
+            if lasting:
+                self.cache.put(key, stamp, body)
+        return body
 
     async def _predict_pairs(self, model: ModelName, pairs: list[tuple[str, str]]) -> list[Prediction]:
         """Score concurrent single predictions as one batch. Each caller has already freshened the view."""

@@ -14,7 +14,7 @@ from tastegraph.app.errors import InvalidInput, TastegraphError
 from tastegraph.app.settings import Settings
 from tastegraph.app.storage.database import Database
 from tastegraph.app.storage.snapshot import Snapshot
-from tastegraph.models import pipeline
+from tastegraph.models import gate, pipeline
 from tastegraph.models.checkpoint import Checkpoint
 from tastegraph.models.config import Config, ModelName
 from tastegraph.models.devices import DeviceError, resolve_device
@@ -65,7 +65,8 @@ def train_stored(database: Database, plan: Plan) -> Checkpoint:
         snapshot, previous = Snapshot.read(connection, dated=True), None
         if plan.which != "auto" and (active := snapshot.state.active_version):
             previous = checkpoints.load(connection, active, plan.device).model
-    return train(snapshot, plan, previous)
+    kept = ~gate.is_reserved(snapshot.ratings, gate.reserved_share(len(snapshot.ratings)))
+    return train(snapshot.keeping(kept), plan, previous)
 
 
 def train(snapshot: Snapshot, plan: Plan, previous: Model | None = None, spare_seconds: float = 0) -> Checkpoint:

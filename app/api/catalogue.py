@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, PlainValidator
 from tastegraph.app.api.fields import MAX_BATCH, Body, Id, UrlId, service_of
 from tastegraph.app.descriptions import Description, Edit, parse_categories, parse_features, parse_text
 from tastegraph.app.errors import InvalidInput
-from tastegraph.app.storage import catalogue
+from tastegraph.app.storage import catalogue, deletion
 from tastegraph.app.storage.catalogue import ITEMS, USERS, Kind
 
 router = APIRouter(tags=["users and items"])
@@ -27,6 +27,7 @@ class UserFields(Body):
 class ItemFields(UserFields):
     title: Annotated[str, PlainValidator(parse_text, json_schema_input_type=str)] | None = None
     categories: Annotated[Any, PlainValidator(parse_categories, json_schema_input_type=list[str])] | None = None
+    hidden: bool | None = Field(None, strict=True, description="A hidden item is in no list. Its ratings still count.")
 
 
 class UserBody(UserFields):
@@ -55,6 +56,7 @@ class Item(BaseModel):
     title: str | None
     categories: list[str]
     features: Features
+    hidden: bool
 
 
 class AcceptedRows(BaseModel):
@@ -78,6 +80,12 @@ def change_user(request: Request, user: UrlId, body: UserBody) -> User:
     return _user(_edit_one(request, USERS, user, _given(body)))
 
 
+@router.delete("/users/{user:id}", status_code=204)
+def delete_user(request: Request, user: UrlId) -> None:
+    """Delete the user's id, ratings, features and links."""
+    deletion.delete_node(service_of(request).database, USERS, user)
+
+
 @router.post("/users")
 def change_users(request: Request, body: Annotated[list[UserRow], InBody(max_length=MAX_BATCH)]) -> AcceptedRows:
     """Create users or change the fields and features given, all or nothing."""
@@ -99,6 +107,12 @@ def replace_item(request: Request, item: UrlId, body: ItemBody) -> Item:
 def change_item(request: Request, item: UrlId, body: ItemBody) -> Item:
     """Create the item, or change the fields given."""
     return _item(_edit_one(request, ITEMS, item, _given(body)))
+
+
+@router.delete("/items/{item:id}", status_code=204)
+def delete_item(request: Request, item: UrlId) -> None:
+    """Delete the item with its ratings and links. To keep what its ratings teach, hide it instead."""
+    deletion.delete_node(service_of(request).database, ITEMS, item)
 
 
 @router.post("/items")
@@ -129,4 +143,10 @@ def _user(user: Description) -> User:
 
 
 def _item(item: Description) -> Item:
-    return Item(item=item.id, title=item.title, categories=item.categories or [], features=dict(item.features or {}))
+    return Item(
+        item=item.id,
+        title=item.title,
+        categories=item.categories or [],
+        features=dict(item.features or {}),
+        hidden=item.hidden,
+    )

@@ -2,10 +2,11 @@
 
 from typing import Annotated
 
-from fastapi import Request
+from fastapi import Request, Response
 from pydantic import BaseModel, ConfigDict, PlainValidator, WithJsonSchema
 from starlette.convertors import PathConvertor, register_url_convertor
 
+from tastegraph.app.descriptions import MAX_TEXT, parse_category
 from tastegraph.app.service import Service
 from tastegraph.app.values import MAX_ID_LENGTH, checked_timestamp, parse_id, read_timestamp
 
@@ -15,6 +16,7 @@ _ID_TEXT = {"type": "string", "minLength": 1, "maxLength": MAX_ID_LENGTH}
 
 Id = Annotated[str, PlainValidator(parse_id), WithJsonSchema({"anyOf": [_ID_TEXT, {"type": "integer"}]})]
 UrlId = Annotated[str, PlainValidator(parse_id), WithJsonSchema(_ID_TEXT)]
+Category = Annotated[str, PlainValidator(parse_category), WithJsonSchema({"type": "string", "maxLength": MAX_TEXT})]
 Timestamp = Annotated[
     int,
     PlainValidator(lambda value: checked_timestamp(read_timestamp(value), value)),
@@ -41,3 +43,7 @@ def service_of(request: Request) -> Service:
     """Called from the route itself: as a dependency it would be a measurable part of a cached request."""
     service: Service = request.scope["state"]["service"]
     return service
+
+
+def json_response(body: bytes) -> Response:
+    return Response(body, media_type="application/json")

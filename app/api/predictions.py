@@ -4,7 +4,8 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 
 from tastegraph.app.answers import Explanation, Prediction
-from tastegraph.app.api.fields import MAX_BATCH, Body, Id, UrlId, service_of
+from tastegraph.app.api.fields import MAX_BATCH, Body, Id, UrlId, json_response, service_of
+from tastegraph.app.api.parameters import Parameters
 from tastegraph.models.config import ModelName
 
 router = APIRouter(tags=["predictions"])
@@ -24,10 +25,20 @@ class Predictions(BaseModel):
     predictions: list[Prediction]
 
 
-@router.get("/predict", response_model=Prediction)
-async def predict(request: Request, user: UrlId, item: UrlId, model: ModelName = "auto") -> Response:
+class PairQuery(BaseModel):
+    user: UrlId = Field(examples=["user-1"])
+    item: UrlId = Field(examples=["film-3"])
+    model: ModelName = "auto"
+
+
+_PAIR = Parameters(PairQuery)
+
+
+@router.get("/predict", response_model=Prediction, openapi_extra=_PAIR.schema)
+async def predict(request: Request) -> Response:
     """The rating that a user would give an item. Unknown ones get the best estimate there is."""
-    return Response(await service_of(request).predict_json(user, item, model), media_type="application/json")
+    asked = _PAIR.query(request)
+    return json_response(await service_of(request).predict_json(asked.user, asked.item, asked.model))
 
 
 @router.post("/predict")
@@ -37,7 +48,8 @@ async def predict_many(request: Request, body: Pairs) -> Predictions:
     return Predictions(predictions=await service_of(request).predict(pairs, body.model))
 
 
-@router.get("/explain")
-async def explain(request: Request, user: UrlId, item: UrlId, model: ModelName = "auto") -> Explanation:
+@router.get("/explain", openapi_extra=_PAIR.schema)
+async def explain(request: Request) -> Explanation:
     """A prediction with each member's part, the ratings that moved it most, and the subgraph around the pair."""
-    return await service_of(request).explain(user, item, model)
+    asked = _PAIR.query(request)
+    return await service_of(request).explain(asked.user, asked.item, asked.model)

@@ -1,21 +1,19 @@
 """Writing and listing ratings."""
 
-import base64
-import struct
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 from fastapi import Body as InBody
 from pydantic import BaseModel, Discriminator, Field, Tag
 
+from tastegraph.app import cursors
 from tastegraph.app.api.fields import MAX_BATCH, Body, Id, Timestamp, UrlId, service_of
-from tastegraph.app.errors import InvalidInput
+from tastegraph.app.errors import InvalidInput, naming
+from tastegraph.app.storage import deletion
 from tastegraph.app.storage import ratings as stored
 from tastegraph.app.values import Rating, format_timestamp, now
 
 router = APIRouter(tags=["ratings"])
-
-_CURSOR = struct.Struct(">qii")
 
 
 class NewRating(Body):
@@ -72,19 +70,19 @@ def list_ratings(
     """A user's ratings, an item's, or one pair's, newest first."""
     if user is None and item is None:
         raise InvalidInput("user, item: give at least one of them")
-    after = _decode(cursor) if cursor else None
+    with naming("cursor"):
+        after = cursors.read_position(cursor) if cursor else None
     rows, end = stored.list_ratings(service_of(request).database, user, item, limit, after)
     return RatingsPage(
         ratings=[
             StoredRating(user=row.user, item=row.item, rating=row.rating, timestamp=format_timestamp(row.timestamp))
             for row in rows
         ],
-        next_cursor=base64.urlsafe_b64encode(_CURSOR.pack(*end)).decode().rstrip("=") if end else None,
+        next_cursor=cursors.after_position(end) if end else None,
     )
 
 
-def _decode(cursor: str) -> stored.Position:
-    try:
-        return stored.Position(*_CURSOR.unpack(base64.urlsafe_b64decode(cursor + "==")))
-    except (ValueError, struct.error):
-        raise InvalidInput("cursor: send the next_cursor of the page before, unchanged") from None
+@router.delete("/ratings", status_code=204)
+def delete_rating(request: Request, user: UrlId, item: UrlId) -> None:
+    """Delete one rating, if it is there. The user and the item stay."""
+    deletion.delete_rating(service_of(request).database, user, item)

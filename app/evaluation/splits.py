@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -70,4 +70,4 @@ def from_stored(settings: Settings, by: Literal["random", "time"], test_share: f
         (stored.users[user].id, stored.items[item].id)
         for user, item in zip(test.users.tolist(), test.items.tolist(), strict=True)
     ]
-    return Split(replace(stored, ratings=stored.ratings[~is_test], times=times[~is_test]), pairs, test.values)
+    return Split(stored.keeping(~is_test), pairs, test.values)

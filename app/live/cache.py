@@ -43,7 +43,7 @@ class ResultCache:
         self._shared = _RedisTier(redis_url, namespace) if redis_url and ttl else None
 
     async def get(self, key: str, holds: Callable[[Stamp], bool]) -> bytes | None:
-        entry = self._local.get(key)
+        entry = self._local.get(key := _digest(key))
         if entry and self._is_young(entry) and holds(entry.stamp):
             return entry.body
         entry = await self._shared.reads.submit(key) if self._shared else None
@@ -54,6 +54,7 @@ class ResultCache:
 
     def put(self, key: str, stamp: Stamp, body: bytes) -> None:
         if self._ttl and len(body) <= _LARGEST_BODY:
+            key = _digest(key)
             entry = self._local[key] = _Entry(stamp, time.time() + self._ttl, body)
             if self._shared:
                 self._shared.writes.submit((key, entry))
@@ -88,7 +89,7 @@ class _RedisTier:
     async def _read(self, keys: list[str]) -> list[_Entry | None]:
         if time.monotonic() >= self._resting_until:
             try:
-                return [_unpack(value) for value in await self._redis.mget([self._name(key) for key in keys])]
+                return [_unpack(value) for value in await self._redis.mget([self._prefix + key for key in keys])]
             except (RedisError, OSError) as error:
                 self._rest(error)
         return [None] * len(keys)
@@ -98,19 +99,21 @@ class _RedisTier:
             pipeline = self._redis.pipeline(transaction=False)
             for key, (stamp, expires, body) in entries:
                 life = max(int((expires - time.time()) * 1000), 1)
-                pipeline.set(self._name(key), _HEADER.pack(*stamp, expires) + body, px=life)
+                pipeline.set(self._prefix + key, _HEADER.pack(*stamp, expires) + body, px=life)
             try:
                 await pipeline.execute()
             except (RedisError, OSError) as error:
                 self._rest(error)
         return [None] * len(entries)
 
-    def _name(self, key: str) -> str:
-        return self._prefix + hashlib.blake2b(key.encode(), digest_size=16).hexdigest()
-
     def _rest(self, error: Exception) -> None:
         _log.warning("Redis failed (%s); going without it for %g s.", type(error).__name__, _REDIS_REST)
         self._resting_until = time.monotonic() + _REDIS_REST
+
+
+def _digest(key: str) -> str:
+    """A key can be as long as a request."""
+    return hashlib.blake2b(key.encode(), digest_size=16).hexdigest()
 
 
 def _unpack(value: bytes | str | None) -> _Entry | None:

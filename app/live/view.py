@@ -12,6 +12,7 @@ from sqlalchemy import Connection
 from tastegraph.app import checkpoints
 from tastegraph.app.descriptions import Description
 from tastegraph.app.errors import TastegraphError
+from tastegraph.app.live.catalogue import Catalogue
 from tastegraph.app.storage import versions
 from tastegraph.app.storage.catalogue import ITEMS, USERS, read_described
 from tastegraph.app.storage.revisions import Change, State, changes_since, read_state
@@ -22,6 +23,7 @@ from tastegraph.models.graph import RatingGraph
 from tastegraph.models.lists import Lists
 from tastegraph.models.model import Model
 from tastegraph.models.predictor import UNKNOWN, Predictor
+from tastegraph.models.ratings import Ratings
 
 _log = logging.getLogger(__name__)
 
@@ -45,17 +47,20 @@ class Stamp(NamedTuple):
 class Update:
     state: State
     changes: list[Change]
-    users: dict[int, Description]
-    items: dict[int, Description]
+    ratings: Ratings
+    """In order, with NaN for a deleted one."""
+    users: dict[int, Description | None]
+    """None for a deleted one."""
+    items: dict[int, Description | None]
     active: Active
 
 
 class View:
     def __init__(self, snapshot: Snapshot, active: Active) -> None:
         self.state = state = snapshot.state
-        self.active, self.items = active, snapshot.items
-        self.user_keys = {user.id: key for key, user in snapshot.users.items()}
-        self.item_keys = {item.id: key for key, item in snapshot.items.items()}
+        self.active, self.catalogue = active, Catalogue(snapshot.users, snapshot.items, state.item_keys)
+        self.user_keys, self.item_keys = self.catalogue.user_keys, self.catalogue.item_keys
+        self.items = self.catalogue.items
         self.graph = RatingGraph(snapshot.ratings, snapshot.nodes)
         self._content = Content(self.graph.items)
         self.lists = Lists(Predictor(active.model, self.graph, state.scale), self._content)
@@ -92,11 +97,13 @@ class View:
         users = {*range(old.user_keys, new.user_keys), *(key for change in changes for key in change.users)}
         items = {*range(old.item_keys, new.item_keys), *(key for change in changes for key in change.items)}
         activated = new.active_version != old.active_version
+        rows = np.array([row for change in changes for row in change.ratings], float).reshape(-1, 3)
         return Update(
             new,
             changes,
-            read_described(connection, USERS, users),
-            read_described(connection, ITEMS, items),
+            Ratings.of(*rows.T),
+            dict.fromkeys(users) | read_described(connection, USERS, users),
+            dict.fromkeys(items) | read_described(connection, ITEMS, items),
             _read_active(connection, new, device, self.active) if activated else self.active,
         )
 
@@ -105,18 +112,22 @@ class View:
         self.graph.grow(state.user_keys, state.item_keys)
         self._user_changed_at = padded(self._user_changed_at, state.user_keys)
         self._item_changed_at = padded(self._item_changed_at, state.item_keys)
-        self.items |= update.items
-        for described, keys, side, changed_at in (
-            (update.users, self.user_keys, self.graph.users, self._user_changed_at),
-            (update.items, self.item_keys, self.graph.items, self._item_changed_at),
+        self.catalogue.update(update.users, update.items)
+        if len(ratings := update.ratings):
+            self.graph.put(ratings)
+            self._user_changed_at[ratings.users] = self._item_changed_at[ratings.items] = state.revision
+        for described, side, changed_at in (
+            (update.users, self.graph.users, self._user_changed_at),
+            (update.items, self.graph.items, self._item_changed_at),
         ):
             for key, node in described.items():
-                keys[node.id], changed_at[key] = key, state.revision
-                side.describe(key, node.model_features())
+                changed_at[key] = state.revision
+                if node:
+                    side.describe(key, node.model_features())
+                else:
+                    self.graph.erase(side, key)
+                    self._all_changed_at = state.revision
         for change in update.changes:
-            for user, item, rating in change.ratings:
-                self.graph.put(user, item, rating)
-                self._user_changed_at[user] = self._item_changed_at[item] = state.revision
             if change.items:
                 # Any cached list may show the item.
                 self._all_changed_at = state.revision

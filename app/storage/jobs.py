@@ -37,6 +37,8 @@ class Job:
     activated: bool
     reason: str | None
     error: str | None
+    curves: dict[str, list[tuple[float, float]]] | None
+    """For each member, its held-out RMSE at each progress."""
 
 
 def get_job(database: Database, id: int) -> Job:

@@ -33,6 +33,11 @@ class State:
     """How many keys were ever given out. Keys count from 0, are never reused, and index the models' arrays."""
     item_keys: int
     active_version: int | None
+    previous_version: int | None
+    ratings_changed: int
+    """How many ratings were ever added, replaced or deleted."""
+    ratings_changed_when_tried: int
+    """That count at the last training, or switch of version."""
 
     @property
     def scale(self) -> Scale:
@@ -44,7 +49,7 @@ class State:
 class Change(NamedTuple):
     revision: int
     token: int
-    ratings: list[tuple[int, int, float]]
+    ratings: list[tuple[int, int, float | None]]
     users: list[int]
     items: list[int]
     reload: bool
@@ -59,9 +64,10 @@ class Revision:
     """A write in progress: edit `state`, and record what serving processes must replay."""
 
     state: State
-    ratings: list[tuple[int, int, float]] = field(default_factory=list)
+    ratings: list[tuple[int, int, float | None]] = field(default_factory=list)
+    """User, item and value, which is None for a deleted one."""
     described: dict[str, list[int]] = field(default_factory=lambda: {"user": [], "item": []})
-    """The keys whose title, categories or features changed."""
+    """The keys whose description changed, or that were deleted."""
     reload: bool = False
     """The change is not in the log, so serving processes load a new snapshot."""
 
@@ -84,6 +90,7 @@ def revise(connection: Connection) -> Iterator[Revision]:
     if state == before and not any(logged) and not revision.reload:
         return
     state.revision, state.token = before.revision + 1, secrets.randbits(63)
+    state.ratings_changed += len(revision.ratings)
     change = Change(state.revision, state.token, *logged, revision.reload)
     if change.size > MOST_LOGGED:
         change = Change(state.revision, state.token, [], [], [], reload=True)

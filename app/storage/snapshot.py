@@ -1,6 +1,6 @@
 """Everything that is stored, as of one revision, for a serving process, a trainer or an evaluation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +11,7 @@ from tastegraph.app.descriptions import Description
 from tastegraph.app.storage import tables
 from tastegraph.app.storage.catalogue import ITEMS, USERS, Kind, read_described
 from tastegraph.app.storage.revisions import State, read_state
-from tastegraph.models.arrays import Ints
+from tastegraph.models.arrays import Flags, Ints
 from tastegraph.models.graph import Nodes
 from tastegraph.models.ratings import Ratings
 from tastegraph.models.side_information import Features, SideInformation
@@ -38,6 +38,9 @@ class Snapshot:
         ratings = Ratings.of(rows["user_key"], rows["item_key"], rows["rating"])
         order, nodes = ratings.order(), Nodes(state.user_keys, state.item_keys, *information)
         return cls(state, users, items, nodes, ratings[order], rows["timestamp"][order] if dated else None)
+
+    def keeping(self, rows: Flags) -> Self:
+        return replace(self, ratings=self.ratings[rows], times=None if self.times is None else self.times[rows])
 
 
 def _information(connection: Connection, kind: Kind, described: dict[int, Description]) -> SideInformation:

@@ -13,6 +13,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    false,
 )
 
 metadata = MetaData()
@@ -32,6 +33,9 @@ state = Table(
     Column("user_keys", Integer, nullable=False),
     Column("item_keys", Integer, nullable=False),
     Column("active_version", Integer),
+    Column("previous_version", Integer),
+    Column("ratings_changed", BigInteger, nullable=False, server_default="0"),
+    Column("ratings_changed_when_tried", BigInteger, nullable=False, server_default="0"),
 )
 
 changes = Table(
@@ -61,6 +65,7 @@ items = Table(
     Column("title", Text),
     Column("categories", JSON(none_as_null=True)),
     Column("features", JSON(none_as_null=True)),
+    Column("hidden", Boolean, nullable=False, server_default=false()),
 )
 
 # Links have no direction, and are stored once, with the lower key as the source.
@@ -70,6 +75,7 @@ user_links, item_links = (
         metadata,
         Column("source", Integer, primary_key=True),
         Column("target", Integer, primary_key=True),
+        Index(f"tastegraph_{kind}_links_by_target", "target"),
         sqlite_with_rowid=False,
     )
     for kind in ("user", "item")
@@ -123,4 +129,5 @@ jobs = Table(
     Column("activated", Boolean, nullable=False),
     Column("reason", Text),
     Column("error", Text),
+    Column("curves", JSON(none_as_null=True)),
 )

@@ -20,7 +20,7 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def wait_for(attempt, errors=(), seconds=180):
+def wait_for(attempt, errors=(), seconds=90):
     """The first true result of `attempt`."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:

@@ -8,6 +8,7 @@ from tests.service.conftest import about, detail, listed, ok, predict, rate
 def test_put_replaces_and_patch_and_post_change_what_is_given(api):
     assert detail(api.get("/items/a/b"), 404)
     fields = {"title": "Zoë", "categories": ["x", "y"], "features": {"pages": 12, "tags": ["t"], "cover": "hard"}}
+    fields["hidden"] = True
     assert ok(api.put("/items/a/b", json=fields)) == ok(api.get("/items/a%2Fb")) == {"item": "a/b", **fields}
     assert ok(api.patch("/items/a/b", json={"title": "New"})) == {"item": "a/b", **fields, "title": "New"}
     merged = {"tags": ["t"], "cover": "hard", "price": 1.5}
@@ -15,7 +16,13 @@ def test_put_replaces_and_patch_and_post_change_what_is_given(api):
     assert ok(api.post("/items", json=rows)) == {"accepted": 3}
     assert ok(api.get("/items/a/b")) == {"item": "a/b", **fields, "title": "New", "features": merged}
     assert ok(api.get("/items/7"))["title"] == "Seven"
-    assert ok(api.put("/items/a/b", json={})) == {"item": "a/b", "title": None, "categories": [], "features": {}}
+    assert ok(api.put("/items/a/b", json={})) == {
+        "item": "a/b",
+        "title": None,
+        "categories": [],
+        "features": {},
+        "hidden": False,
+    }
 
     ok(api.post("/users", json=[{"user": "ada", "features": {"age": 31}}]))
     assert ok(api.patch("/users/ada", json={})) == {"user": "ada", "features": {"age": 31}}
@@ -86,8 +93,8 @@ def test_a_catalogue_file_types_its_columns_and_changes_only_them(site):
     )
     assert "2 added or updated" in site.run("import", site.file(text), "--kind", "items")
     assert [list(ok(api.get(f"/items/{id}")).values()) for id in (1, 2)] == [
-        ["1", "One; two", ["Drama", "War"], {"kept": 1, "price": 9, "code": "007", "tags": ["a", "b"]}],
-        ["2", None, [], {"price": 2.5, "code": "12", "tags": ["c"]}],
+        ["1", "One; two", ["Drama", "War"], {"kept": 1, "price": 9, "code": "007", "tags": ["a", "b"]}, False],
+        ["2", None, [], {"price": 2.5, "code": "12", "tags": ["c"]}, False],
     ]
     assert "0 added or updated" in site.run("import", site.file(text), "--kind", "items")
     assert "line 3, item" in site.refused("import", site.file("item,title\n3,Fine\n,Nameless\n"), "--kind", "items")
@@ -111,5 +118,11 @@ def test_the_movielens_100k_layouts_are_known_by_name(local):
     local.run("import", local.file(item, "u.item"), "--kind", "items")
     local.run("import", local.file("5|40|F|pilot|01234\n", "u.user"), "--kind", "users")
     api = local.client()
-    assert list(ok(api.get("/items/5")).values()) == ["5", 'Café, "Le" (1999)', ["Action", "Comedy"], {"year": 1999}]
+    assert list(ok(api.get("/items/5")).values()) == [
+        "5",
+        'Café, "Le" (1999)',
+        ["Action", "Comedy"],
+        {"year": 1999},
+        False,
+    ]
     assert ok(api.get("/users/5"))["features"] == {"age": 40, "gender": "F", "occupation": "pilot"}

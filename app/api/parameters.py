@@ -1,0 +1,54 @@
+"""A busy route's parameters, checked by one pydantic model.
+
+FastAPI checks each parameter by itself, which for ten of them takes longer than all the rest of a cached request.
+"""
+
+from collections import defaultdict
+from typing import Any, Generic, TypeVar
+from urllib.parse import parse_qsl
+
+from fastapi import Request
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, ValidationError
+
+M = TypeVar("M", bound=BaseModel)
+P = TypeVar("P", bound=BaseModel)
+
+
+class Parameters(Generic[M]):
+    def __init__(self, query: type[M], path: type[BaseModel] | None = None) -> None:
+        self._query, self._path = query, path
+        described = [*(_describe(path, "path") if path else ()), *_describe(query, "query")]
+        self._repeatable = {each["name"] for each in described if each["schema"].get("type") == "array"}
+        self.schema = {"parameters": described}
+        """For the route's `openapi_extra`."""
+
+    def query(self, request: Request) -> M:
+        given: dict[str, Any] = defaultdict(list)
+        for name, value in parse_qsl(request.scope["query_string"].decode(errors="replace"), keep_blank_values=True):
+            if name in self._repeatable:
+                given[name].append(value)
+            else:
+                given[name] = value
+        return _checked(self._query, dict(given), "query")
+
+    def path_id(self, request: Request) -> str:
+        assert self._path
+        (id,) = vars(_checked(self._path, request.path_params, "path")).values()
+        return str(id)
+
+
+def _checked(model: type[P], given: dict[str, Any], place: str) -> P:
+    try:
+        return model.model_validate(given)
+    except ValidationError as error:
+        raise RequestValidationError([each | {"loc": (place, *each["loc"])} for each in error.errors()]) from None
+
+
+def _describe(model: type[BaseModel], place: str) -> list[dict[str, Any]]:
+    schema = model.model_json_schema()
+    return [
+        {"name": name, "in": place, "required": name in schema.get("required", ()), "schema": field}
+        | ({"description": field["description"]} if "description" in field else {})
+        for name, field in schema["properties"].items()
+    ]

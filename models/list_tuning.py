@@ -15,6 +15,7 @@ from tastegraph.models.model import Model
 from tastegraph.models.training import Budget
 from tastegraph.models.trend import latest_held_out, trends
 
+_BREADTHS = (0.0, 0.4)
 _CAUTIONS = (0.3, 0.8, 1.2)
 """Never zero: a list must answer to ratings, even where NDCG cannot see a difference."""
 _USUAL_DISCOUNT, _DISCOUNTS = 0.1, (0.0, 0.2)
@@ -63,9 +64,10 @@ def _tune(run: Run, trial: ListTrial, model: Model, recipe: _Recipe, budget: Bud
     for discount in _DISCOUNTS:
         if budget.left > 0 and adopted(replace(model, affinity=ease.discounted(plain, discount))):
             recipe = recipe._replace(discount=discount)
-    for caution in _CAUTIONS:
+    breadths = _BREADTHS if plain.themes.size else ()
+    for setting in (*({"breadth": each} for each in breadths), *({"caution": each} for each in _CAUTIONS)):
         if budget.left > 0:
-            adopted(replace(model, ranking=replace(model.ranking, caution=caution)))
+            adopted(replace(model, ranking=replace(model.ranking, **setting)))
     budget.report(0.5)
     first = recipe.penalty
     for factor in (2.0, 0.5):

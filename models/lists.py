@@ -86,10 +86,14 @@ class Lists:
     def similar(self, item: int, k: int, eligible: Eligible) -> Pausing[tuple[Ints, Floats]]:
         """`min_rating` applies to the rating that a stranger is predicted to give."""
         scores = eligible.restrict(self.retriever.similarities(item))
-        if eligible.min_rating is not None:
-            items, stranger = np.flatnonzero(scores > -np.inf), Subject(self.predictor.graph, UNKNOWN)
-            ratings = yield from self._rate(stranger, items, self.weigher("auto"), _CHEAP_SLICE)
-            scores[items[ratings < eligible.min_rating]] = -np.inf
+        if (least := eligible.min_rating) is not None:
+            stranger, order = Subject(self.predictor.graph, UNKNOWN), top(scores, _count(scores))
+            done = found = 0
+            while found < k and done < len(order):
+                items = order[done : 2 * done + k]
+                passed, _ = yield from self._reaching(stranger, items, "auto", least)
+                scores[np.delete(items, passed)] = -np.inf
+                done, found = done + len(items), found + len(passed)
         best = top(scores, min(k, _count(scores)))
         return best, scores[best]
 
@@ -124,16 +128,23 @@ class Lists:
         while sum(len(part[0]) for part in found) < enough and _count(affinity) and least <= self.predictor.scale.high:
             items, scores, ratings = yield from self._best(subject, page, affinity)
             affinity[items] = -np.inf
-            if self.weigher(model) != model:
-                hopeful = (yield from self._rate(subject, items, model, _CHEAP_SLICE, self.predictor.at_most)) >= least
-                items, scores = items[hopeful], scores[hopeful]
-                ratings = yield from self._rate(subject, items, model)
-            passed = ratings >= least
-            found.append((items[passed], (ratings if by_rating else scores)[passed], ratings[passed]))
+            if self.weigher(model) == model:
+                passed: Ints = np.flatnonzero(ratings >= least)
+                ratings = ratings[passed]
+            else:
+                passed, ratings = yield from self._reaching(subject, items, model, least)
+            found.append((items[passed], ratings if by_rating else scores[passed], ratings))
             page = page._replace(k=2 * page.k)
         items, scores, ratings = map(np.concatenate, zip(*found, strict=True))
         best = top(scores, k)
         return items[best], scores[best], ratings[best], len(items) > k or (len(items) == k and _count(affinity) > 0)
+
+    def _reaching(self, subject: Subject, items: Ints, model: str, least: float) -> Pausing[tuple[Ints, Floats]]:
+        """The positions of the items whose rating is at least `least`, and those ratings."""
+        bounds = yield from self._rate(subject, items, model, _CHEAP_SLICE, self.predictor.at_most)
+        hopeful = np.flatnonzero(bounds >= least)
+        ratings = yield from self._rate(subject, items[hopeful], model)
+        return hopeful[ratings >= least], ratings[ratings >= least]
 
     def _rate(
         self,

@@ -26,7 +26,7 @@ class Scorer(Protocol):
 class Ranking:
     """The settings of lists that are tuned on held-out ratings."""
 
-    breadth: float = 0.3
+    breadth: float = 0.15
     """How much broad themes, if there are any, count beside item-to-item weights."""
     caution: float = 0.5
     """The power of the chance of a like."""

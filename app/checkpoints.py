@@ -1,7 +1,5 @@
 """Checkpoints on their way between the models, the database and files."""
 
-import os
-import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +7,7 @@ import torch
 from sqlalchemy import Connection
 
 from tastegraph.app.errors import InvalidInput
+from tastegraph.app.files.replacing import replacing
 from tastegraph.app.storage import versions
 from tastegraph.app.storage.database import Database
 from tastegraph.app.storage.revisions import read_state
@@ -46,12 +45,8 @@ def activate(database: Database, version: int) -> None:
 def export_file(database: Database, version: int, path: Path) -> None:
     with database.read() as connection:
         data = versions.read_checkpoint(connection, version)
-    if not path.parent.is_dir() or path.is_dir():
-        raise InvalidInput(f"{path}: name a file in a folder that exists.")
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        draft = Path(folder, "draft")
-        draft.write_bytes(data)
-        os.replace(draft, path)
+    with replacing(path) as file:
+        file.write(data)
 
 
 def import_file(database: Database, path: Path) -> ImportedModel:

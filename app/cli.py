@@ -16,7 +16,7 @@ cli = Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (serve.serve, data.import_, train.train, evaluate.evaluate, serve.trainer, data.migrate):
+for command in (serve.serve, data.import_, data.export, train.train, evaluate.evaluate, serve.trainer, data.migrate):
     cli.command(command.__name__.rstrip("_"))(command)
 cli.add_typer(versions.group, name="models")
 

@@ -9,7 +9,8 @@ from tastegraph.app.descriptions import Edit
 from tastegraph.app.settings import Settings
 from tastegraph.app.storage import catalogue
 from tastegraph.app.storage.database import Database
-from tastegraph.app.storage.imports import import_ratings
+from tastegraph.app.storage.staged_ratings import StagedRatings
+from tastegraph.app.storage.staging import staging
 from tastegraph.app.values import SECOND, now
 from tastegraph.models.scale import Scale
 from tastegraph.models.synthetic import Traits, generate
@@ -75,13 +76,12 @@ def fill(database: Database) -> None:
     ratings = world.ratings
     times = now() - np.sort(rng.integers(_YEAR // SECOND, size=len(ratings)))[::-1] * SECOND
     columns = (column.tolist() for column in (ratings.users, ratings.items, ratings.values, times))
-    import_ratings(
-        database,
-        (
-            (line, f"user-{user + 1}", f"film-{item + 1}", rating, time, False)
-            for line, (user, item, rating, time) in enumerate(zip(*columns, strict=True))
-        ),
+    rows = (
+        (line, f"user-{user + 1}", f"film-{item + 1}", rating, time, False)
+        for line, (user, item, rating, time) in enumerate(zip(*columns, strict=True))
     )
+    with staging(database) as (connection, parts):
+        parts.append(StagedRatings(connection, rows))
 
 
 def invitation(settings: Settings, url: str) -> str:

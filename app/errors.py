@@ -13,8 +13,20 @@ class InvalidInput(TastegraphError, ValueError):
     status = 422
 
 
+class Ambiguous(InvalidInput):
+    """Input that can be read in more than one way."""
+
+
+class TooLarge(InvalidInput):
+    status = 413
+
+
 class NotFound(TastegraphError):
     status = 404
+
+
+class Busy(TastegraphError):
+    status = 429
 
 
 class Unavailable(TastegraphError):

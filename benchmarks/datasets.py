@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tastegraph.app.files.ratings import RatingsFile
+from tastegraph.app.files.ratings import read_ratings
 from tastegraph.app.values import Rating, format_timestamp
 
 
@@ -60,7 +60,7 @@ def with_own_splits(root: Path, folder: Path) -> dict[str, Dataset]:
 
 
 def read(path: Path) -> list[Rating]:
-    return [Rating(*row[1:]) for row in RatingsFile(path).rows()]
+    return [Rating(*row[1:]) for row in read_ratings(path)]
 
 
 def write(rows: Iterable[Rating], path: Path, *, dated: bool = True) -> Path:

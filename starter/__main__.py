@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from starter.training import train_starter
-from tastegraph.app.files.ratings import RatingsFile
+from tastegraph.app.files.ratings import read_ratings
 from tastegraph.app.terminal import progress_bar
 from tastegraph.models import starter
 from tastegraph.models.checkpoint import Checkpoint
@@ -27,7 +27,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path, default=Path(starter.__file__).with_name(starter.FILE_NAME))
     options = parser.parse_args()
-    _, users, items, values, *_ = zip(*RatingsFile(options.ratings).rows(), strict=True)
+    _, users, items, values, *_ = zip(*read_ratings(options.ratings), strict=True)
     real = Ratings.of(np.unique(users, return_inverse=True)[1], np.unique(items, return_inverse=True)[1], values)
     with progress_bar("Training") as report:
         model = train_starter(real, options.pairs, Budget(math.inf, report), options.seed)

@@ -7,11 +7,12 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from tastegraph.app.api import admin, catalogue, lists, predictions, probes, problems, ratings
+from tastegraph.app.api import admin, catalogue, lists, predictions, probes, problems, ratings, transfers
 from tastegraph.app.api.body_limit import BodyLimit
 from tastegraph.app.api.guard import PUBLIC_PATHS, Guard
 from tastegraph.app.service import open_service
 from tastegraph.app.settings import Settings
+from tastegraph.app.transfers import Transfers
 
 
 class _App(FastAPI):
@@ -29,7 +30,7 @@ def create_app(settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, object]]:
         async with open_service(settings) as service:
-            yield {"service": service}
+            yield {"service": service, "transfers": Transfers(settings)}
 
     app = _App(
         title="Tastegraph",
@@ -40,7 +41,7 @@ def create_app(settings: Settings) -> FastAPI:
         responses=problems.RESPONSES,
         generate_unique_id_function=lambda route: route.name,
     )
-    for feature in (predictions, lists, ratings, catalogue, admin, probes):
+    for feature in (predictions, lists, ratings, catalogue, admin, transfers, probes):
         app.include_router(feature.router)
     problems.install(app)
     api_key = settings.api_key.get_secret_value() if settings.api_key else None

@@ -128,14 +128,15 @@ def _given(body: Body) -> dict[str, Any]:
 def _edit_one(request: Request, kind: Kind, id: str, fields: dict[str, Any]) -> Description:
     if fields.pop(kind.name, None) not in (None, id):
         raise InvalidInput(f"{kind.name}: it differs from the id in the path; leave it out")
-    _, edited = catalogue.edit(service_of(request).database, kind, [Edit(id, fields)])
+    edited = catalogue.edit(service_of(request).database, kind, [Edit(id, fields)])
     assert edited is not None
     return edited
 
 
 def _edit_many(request: Request, kind: Kind, rows: Sequence[Body]) -> AcceptedRows:
     edits = (Edit(fields.pop(kind.name), fields, merge_features=True) for fields in map(_given, rows))
-    return AcceptedRows(accepted=catalogue.edit(service_of(request).database, kind, edits)[0].rows)
+    catalogue.edit(service_of(request).database, kind, edits)
+    return AcceptedRows(accepted=len(rows))
 
 
 def _user(user: Description) -> User:

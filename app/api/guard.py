@@ -27,8 +27,7 @@ class Guard:
         await (refusal or self._app)(scope, receive, send)
 
     def _refusal(self, scope: Scope) -> Response | None:
-        # The router matches the path without any proxy prefix, so this must too.
-        path = scope["path"].removeprefix(scope.get("root_path", ""))
+        path = route_path(scope)
         if path in PUBLIC_PATHS:
             return None
         headers = dict(scope["headers"])
@@ -44,6 +43,11 @@ class Guard:
         if self._api_key is None:
             return _refuse_web_pages(headers)
         return None if is_client else problem(401, "Send the API key as `Authorization: Bearer KEY`.", _CHALLENGE)
+
+
+def route_path(scope: Scope) -> str:
+    """The path as the router matches it: without any proxy prefix."""
+    return str(scope["path"].removeprefix(scope.get("root_path", "")))
 
 
 def is_loopback(host: str) -> bool:

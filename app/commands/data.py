@@ -1,34 +1,77 @@
-"""`import` and `migrate`."""
+"""`import`, `export` and `migrate`."""
 
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from tastegraph.app.commands.options import Encoding, connect
-from tastegraph.app.files.kinds import DateOrder, FileKind
+from tastegraph.app.files.kinds import DateOrder, ExportFormat, FileKind, ImportOptions
 from tastegraph.app.terminal import progress_bar
+from tastegraph.models.scale import Scale
+
+if TYPE_CHECKING:
+    from tastegraph.app.files.importing import FileSummary
 
 
 def import_(
-    path: Annotated[Path, Argument(help="Delimited text; gzipped if it ends in .gz.")],
+    path: Annotated[Path, Argument(help="A table in any usual format, a MovieLens folder, or - for standard input.")],
     kind: Annotated[FileKind, Option()] = "ratings",
     columns: Annotated[str | None, Option(help="The columns in order, such as user,item,-,rating.")] = None,
     encoding: Encoding = None,
     date_order: Annotated[DateOrder | None, Option(help="For dates like 03/04/2020.")] = None,
+    sheet: Annotated[str | None, Option(help="For a workbook with several.")] = None,
+    skip_bad_rows: Annotated[bool, Option("--skip-bad-rows", help="Count them instead of stopping.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show the summary, and store nothing.")] = False,
 ) -> None:
     """Import a file, all or nothing."""
     from tastegraph.app.files.importing import import_file
 
-    _, database = connect()
+    settings, database = connect(store_scale=not dry_run)
+    options = ImportOptions(kind, columns, encoding, date_order, sheet, skip_bad_rows, dry_run)
     with progress_bar("Importing") as report:
-        done = import_file(
-            database, path, kind, columns=columns, encoding=encoding, date_order=date_order, report=report
-        )
-    print(f"Read {done.rows:,} {kind.replace('-', ' ')}: {done.changed:,} added or updated.\n{done.notes}")
+        summary = import_file(database, path, options, report, scale=settings.scale)
+    for file in summary.files:
+        _print(file, f"{file.name}: " if len(summary.files) > 1 else "")
+    print(f"Scale: {Scale(*summary.scale)}.", *["This was a dry run, so nothing was stored."] * dry_run)
+
+
+def export(
+    path: Annotated[Path, Argument(help="Ends in .csv, .jsonl or .parquet, and .gz to pack it; - is standard output.")],
+    kind: Annotated[FileKind, Option()] = "ratings",
+    format: Annotated[ExportFormat | None, Option(help="If the name does not say.")] = None,
+) -> None:
+    """Write everything of one kind to a file that imports back as the same data."""
+    from tastegraph.app.files import exporting
+    from tastegraph.app.storage.revisions import read_state
+
+    _, database = connect()
+    if str(path) == "-":
+        exporting.export(database, sys.stdout.buffer, kind, format or "csv", lambda done: None)
+        return
+    with progress_bar("Exporting") as report:
+        count = exporting.export_file(database, path, kind, format, report)
+    print(f"Wrote {count:,} {kind.replace('-', ' ')} to {path}.")
+    if kind == "ratings":
+        with database.read() as connection:
+            scale = read_state(connection).scale
+        print(f"The file does not hold the scale. Import it elsewhere with TASTEGRAPH_SCALE={scale}.")
 
 
 def migrate() -> None:
     """Create the database schema, or upgrade it."""
     connect(upgrade=True)
     print("The schema is up to date.")
+
+
+def _print(file: "FileSummary", label: str) -> None:
+    print(
+        f"{label}Read {file.rows:,} {file.kind.replace('-', ' ')}: {file.added:,} added, {file.updated:,} updated, "
+        f"{file.unchanged:,} unchanged, {file.repeated:,} repeated, {file.skipped:,} skipped."
+    )
+    print(f"  Columns: {file.columns}.")
+    if empty := file.skipped - file.bad:
+        print(f"  Skipped for an empty rating: {empty:,}.")
+    if file.bad:
+        print(f"  Skipped as bad: {file.bad:,}, such as", *file.bad_examples, sep="\n    ")

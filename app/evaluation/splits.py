@@ -10,8 +10,8 @@ import numpy as np
 
 from tastegraph.app.errors import InvalidInput
 from tastegraph.app.files.importing import blaming, import_file
-from tastegraph.app.files.kinds import FileKind
-from tastegraph.app.files.ratings import RatingsFile
+from tastegraph.app.files.kinds import FileKind, ImportOptions
+from tastegraph.app.files.ratings import read_ratings
 from tastegraph.app.settings import Settings
 from tastegraph.app.storage.scale import outside
 from tastegraph.app.storage.schema import open_database
@@ -29,14 +29,14 @@ class Split:
 def from_files(settings: Settings, files: Mapping[FileKind, Path], test: Path, encoding: str | None = None) -> Split:
     """The files go through the ordinary import, into a database that is then thrown away."""
     with blaming(test):
-        rows = list(RatingsFile(test, encoding=encoding).rows())
+        rows = read_ratings(test, encoding)
         if not rows:
             raise InvalidInput("there are no ratings in it")
     with tempfile.TemporaryDirectory() as home:
         database = open_database(settings.model_copy(update={"home": Path(home), "database_url": None}))
         try:
             for kind, path in files.items():
-                import_file(database, path, kind, encoding=encoding)
+                import_file(database, path, ImportOptions(kind, encoding=encoding))
             with database.read() as connection:
                 train = Snapshot.read(connection, dated=True)
         finally:

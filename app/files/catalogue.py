@@ -1,105 +1,134 @@
-"""Files of users or of items. The header names the id, an item's title and categories, and then features."""
+"""Files of users or of items. The header names the id, an item's own fields, and then features."""
 
 import re
 from collections.abc import Callable, Iterator
-from itertools import islice
-from pathlib import Path
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
-from tastegraph.app.descriptions import Edit, FeatureValue, parse_categories, parse_features, parse_text
+from tastegraph.app.descriptions import Edit, parse_categories, parse_features, parse_text
 from tastegraph.app.errors import InvalidInput, quoted
 from tastegraph.app.files import cells as cell
 from tastegraph.app.files import columns, movielens
-from tastegraph.app.files.delimited import SAMPLE_LINES, DelimitedFile, Line, refuse_data_above
+from tastegraph.app.files.sources import Source
+from tastegraph.app.files.table import Line, Report, Skipped, check_width
 from tastegraph.app.values import parse_id
 
-_TITLES = ("title", "movietitle", "booktitle", "itemtitle", "name", "productname", "itemname")
-_CATEGORIES = ("categories", "category", "genres", "genre")
+_ITEM_FIELDS: dict[str, tuple[tuple[str, ...], Callable[[str], object]]] = {
+    "title": (
+        ("title", "movietitle", "booktitle", "itemtitle", "name", "productname", "itemname"),
+        lambda text: parse_text(cell.as_text(text)),
+    ),
+    "categories": (
+        ("categories", "category", "genres", "genre"),
+        lambda text: None if text == movielens.NO_GENRES else parse_categories(cell.as_list(text)) or None,
+    ),
+    "hidden": (("hidden", "ishidden"), cell.flag),
+}
+"""Each field's usual names, and how its cell is read."""
 _CODE = re.compile(r"0\d+")
 """Digits with a leading zero are a code, such as a postcode, and not a quantity."""
+
+
+@dataclass
+class _Survey:
+    """What all the values of a feature's column allow it to be."""
+
+    objects: bool
+    numbers: bool = True
+    flags: bool = True
+    certain_flags: bool = False
+    """An `f` alone could be a sex."""
+    lists: bool = False
+
+    def see(self, text: str) -> None:
+        self.objects = self.objects and cell.as_object(text) is not None
+        self.numbers = self.numbers and cell.number(text) is not None and not _CODE.fullmatch(text)
+        self.flags = self.flags and (text in ("t", "f") or text.lower() in ("true", "false"))
+        self.certain_flags = self.flags and (self.certain_flags or text != "f")
+        self.lists = self.lists or cell.is_list(text)
 
 
 class CatalogueFile:
     _header: list[str] | None
 
-    def __init__(self, path: Path, kind: str, *, column_option: str | None = None, encoding: str | None = None) -> None:
-        self._kind, self._layout = kind, None if column_option else movielens.layout_of(path, kind)
-        if self._layout:
-            self._file = DelimitedFile(path, encoding or self._layout.encoding, 2, self._layout.separator)
-        else:
-            self._file = DelimitedFile(path, encoding, min_width=2)
-        sample = list(islice(self._file.rows(), SAMPLE_LINES))
-        self._first_line, self._header = 0, None
-        if self._layout:
-            self._names = list(self._layout.columns)
-        elif column_option:
-            self._names = [name.strip() for name in column_option.split(",")]
-            if self._starts_with_header(sample):
+    def __init__(self, source: Source) -> None:
+        self._kind, options = source.options.kind.removesuffix("s"), source.options
+        self._layout = layout = None if options.columns else movielens.layout_of(source.name, self._kind)
+        if layout:
+            source = replace(source, options=replace(options, encoding=options.encoding or layout.encoding))
+        self._table = source.table(2, layout.separator if layout else None)
+        sample, self._first_line, self._header = self._table.sample, 0, None
+        if layout or not sample:
+            self._names = list(layout.columns if layout else [self._kind])
+        elif options.columns:
+            self._names = [name.strip() for name in options.columns.split(",")]
+            if not sample[0][0] or self._starts_with_header(sample):
                 self._first_line, self._header = sample[0]
         else:
             self._first_line, self._names = self._find_header(sample)
             self._header = self._names
-        self._id = self._id_position(self._names)
-        if self._id is None:
-            raise InvalidInput(f"--columns must name the {kind} column")
-        self._title, self._categories = (self._position(names) for names in (_TITLES, _CATEGORIES))
+        if (id := self._id_position(self._names)) is None:
+            raise InvalidInput(f"--columns must name the {self._kind} column")
+        found = {field: self._position(names) for field, (names, _) in _ITEM_FIELDS.items()}
+        self._id, self._fields = id, {field: at for field, at in found.items() if at is not None}
         self._features = {
             at: name
             for at, name in enumerate(self._names)
-            if at not in (self._id, self._title, self._categories) and name not in ("", "-")
+            if at not in (self._id, *self._fields.values()) and name not in ("", "-")
         }
         if len(set(self._features.values())) < len(self._features):
             raise InvalidInput("two columns have the same name; rename one, or skip it with --columns")
 
     def describe_columns(self) -> str:
-        roles = {self._kind: self._id, "title": self._title, "categories": self._categories}
-        named = [f"{role} = {self._names[at]!r}" for role, at in roles.items() if at is not None]
+        named = [f"{role} = {self._names[at]!r}" for role, at in ({self._kind: self._id} | self._fields).items()]
         return ", ".join([*named, f"features = {list(self._features.values())}"])
 
-    def rows(self, report: Callable[[float], None] | None = None) -> Iterator[Edit]:
-        assert self._id is not None
-        readers = self._feature_readers()
-        for line, cells in self._body(report):
-            with cell.at(line, "row"):
-                cell.check_width(cells, len(self._names))
-            cells += [""] * (len(self._names) - len(cells))
-            # A missing value changes nothing, because an import never deletes.
-            given = {at: text for at, text in enumerate(cells) if text not in cell.MISSING}
-            fields: dict[str, object] = {}
-            if self._title in given:
-                with cell.at(line, "title"):
-                    fields["title"] = parse_text(given[self._title])
-            if self._categories in given and given[self._categories] != movielens.NO_GENRES:
-                with cell.at(line, "categories"):
-                    fields["categories"] = parse_categories(_split(given[self._categories]))
-            with cell.at(line, "features"):
-                values = {name: readers[at](given[at]) for at, name in self._features.items() if at in given}
-                fields["features"] = parse_features(values)
-            with cell.at(line, self._kind):
-                id = parse_id(cells[self._id])
-            yield Edit(id, fields, merge_features=True)
+    def rows(self, report: Report, skipped: Skipped) -> Iterator[tuple[int, Edit]]:
+        surveys = self._survey()
+        for line, cells in self._table.body(self._first_line, self._header, report, skipped):
+            field = "row"
+            try:
+                cells = self._tidied(cells)
+                # A missing value changes nothing, because an import never deletes.
+                given = {at: text for at, text in enumerate(cells) if text not in cell.MISSING}
+                fields, features = {}, dict[str, object]()
+                for field, at in self._fields.items():
+                    if at in given and (value := _ITEM_FIELDS[field][1](given[at])) is not None:
+                        fields[field] = value
+                field = "features"
+                for at in filter(given.__contains__, surveys):
+                    features |= self._read_features(self._features[at], given[at], surveys[at])
+                fields[field] = parse_features({name: value for name, value in features.items() if value is not None})
+                field = self._kind
+                id = parse_id(cell.as_id(cells[self._id] if self._id < len(cells) else ""))
+            except InvalidInput as error:
+                skipped.reject(line, field, error)
+            else:
+                yield line, Edit(id, fields, merge_features=True)
 
-    def _body(self, report: Callable[[float], None] | None = None) -> Iterator[Line]:
-        for line, cells in self._file.rows(report):
-            if line > self._first_line and cells != self._header:
-                with cell.at(line, "row"):
-                    tidied = self._layout.tidy(cells) if self._layout else cells
-                yield line, tidied
+    def _tidied(self, cells: list[str]) -> list[str]:
+        cells = self._layout.tidy(cells) if self._layout else cells
+        check_width(cells, len(self._names))
+        return cells
 
-    def _feature_readers(self) -> dict[int, Callable[[str], FeatureValue]]:
-        """A column holds numbers only if every value in it is one, and lists if any value has a `|`."""
-        numeric, listed = set(self._features), set()
-        for _, cells in self._body() if self._features else ():
-            for at, text in enumerate(cells):
-                if at in numeric and text not in cell.MISSING and (cell.number(text) is None or _CODE.fullmatch(text)):
-                    numeric.remove(at)
-                if "|" in text:
-                    listed.add(at)
-        return {at: self._number if at in numeric else _split if at in listed else str for at in self._features}
+    def _survey(self) -> dict[int, _Survey]:
+        surveys = {at: _Survey(objects=columns.simplified(name) == "features") for at, name in self._features.items()}
+        for _, cells in self._table.body(self._first_line, self._header) if surveys else ():
+            with suppress(InvalidInput):
+                for at, text in enumerate(self._tidied(cells)):
+                    if at in surveys and text not in cell.MISSING:
+                        surveys[at].see(text)
+        return surveys
 
-    def _number(self, text: str) -> float:
-        cell.refuse_ambiguous(text, self._file.separator)
-        value = float(text.replace(",", "."))
-        return int(value) if value.is_integer() and abs(value) < 2**53 else value
+    def _read_features(self, name: str, text: str, column: _Survey) -> dict[str, object]:
+        if column.objects:
+            return cell.as_object(text) or {}
+        if column.numbers:
+            cell.refuse_ambiguous(text, self._table.separator)
+            value = float(text.replace(",", "."))
+            return {name: int(value) if value.is_integer() and abs(value) < 2**53 else value}
+        read = cell.flag if column.certain_flags else cell.as_list if column.lists else cell.as_text
+        return {name: read(text)}
 
     def _find_header(self, sample: list[Line]) -> Line:
         """The first row that names the id."""
@@ -110,7 +139,9 @@ class CatalogueFile:
                 f"--columns {'item,title,categories' if self._kind == 'item' else 'user,age,-,country'}"
             )
         # Such a row may itself be data, as in `2,Game,Drama`.
-        refuse_data_above(sample, header, lambda cells: len(cells) >= min(len(header[1]), 3) or cells[0].isdigit())
+        self._table.refuse_data_above(
+            header[0], lambda cells: len(cells) >= min(len(header[1]), 3) or cells[0].isdigit()
+        )
         if any(map(str.isdigit, header[1][:1])):
             raise InvalidInput(f"line {header[0]} looks like data, not a header; add one, or give --columns")
         return header
@@ -136,7 +167,3 @@ class CatalogueFile:
     def _position(self, wanted: tuple[str, ...]) -> int | None:
         names = [columns.simplified(name) for name in self._names]
         return next((names.index(name) for name in wanted if name in names and self._kind == "item"), None)
-
-
-def _split(text: str) -> list[str]:
-    return [part.strip() for part in text.split("|")]

@@ -8,7 +8,7 @@ from functools import cached_property, lru_cache
 
 from dateutil import parser
 
-from tastegraph.app.errors import InvalidInput, quoted
+from tastegraph.app.errors import Ambiguous, InvalidInput, quoted
 from tastegraph.app.files.cells import MISSING
 from tastegraph.app.files.kinds import DateOrder
 from tastegraph.app.values import SECOND, UNDATED, checked_timestamp, microseconds, read_timestamp
@@ -30,7 +30,7 @@ class DateColumn:
                 return UNDATED
             moment = self._spelled(text)
         elif _is_serial(moment) and self._all_serial:
-            raise InvalidInput(f"{quoted(text)} looks like a spreadsheet's day number; format the column as dates")
+            raise Ambiguous(f"{quoted(text)} looks like a spreadsheet's day number; format the column as dates")
         return checked_timestamp(moment, text)
 
     def _read_spelled(self, text: str) -> int | None:
@@ -38,14 +38,15 @@ class DateColumn:
         if match := _DAY_AND_MONTH.search(text):
             first, second = int(match[1]), int(match[3])
             if match[2] == "-" and len(match[4]) == 2 and not self._given:
-                raise InvalidInput(
+                raise Ambiguous(
                     f"{quoted(text)} could begin or end with the year; write it in full, or give --date-order"
                 )
             if first != second and self._order is None:
-                raise InvalidInput(f"{quoted(text)} could be day or month first; give --date-order dmy or mdy")
+                raise Ambiguous(f"{quoted(text)} could be day or month first; give --date-order dmy or mdy")
             day_first = first != second and self._order == "dmy"
             if (second if day_first else first) > 12:
-                raise InvalidInput(f"{quoted(text)} is not in the {self._order} order of the other dates")
+                doubt = InvalidInput if self._given else Ambiguous
+                raise doubt(f"{quoted(text)} is not in the {self._order} order of the other dates (--date-order)")
         try:
             with warnings.catch_warnings(action="error"):
                 one, other = (parser.parse(text, default=day, dayfirst=day_first) for day in _DEFAULTS)

@@ -1,71 +1,33 @@
-"""Rows of cells from delimited text, gzipped or not."""
+"""Delimited text."""
 
 import csv
-import gzip
-import io
-import zlib
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
 from tastegraph.app.errors import InvalidInput
+from tastegraph.app.files.table import MAX_LINE, SAMPLE_ROWS, Line, Report, Skipped, Table
+from tastegraph.app.files.text import read_lines
 
-Line = tuple[int, list[str]]
-"""A line number and that row's cells, without padding or empty cells at the end."""
-
-SAMPLE_LINES = 500
-MAX_LINE = 1_000_000
 _SEPARATORS = ("::", "\t", ";", ",", "|", " ")
+_SAMPLED_OF_A_LINE = 10_000
 
 csv.field_size_limit(MAX_LINE)
 
 
-class DelimitedFile:
+class DelimitedFile(Table):
     def __init__(self, path: Path, encoding: str | None, min_width: int, separator: str | None = None) -> None:
-        if not path.is_file():
-            raise InvalidInput("it is not a file" if path.exists() else "there is no such file")
         self._path, self._encoding = path, encoding
-        sample = list(islice(self._lines(), SAMPLE_LINES))
+        sample = [line[:_SAMPLED_OF_A_LINE] for line in islice(read_lines(path, encoding), SAMPLE_ROWS)]
         self.separator = separator or max(_SEPARATORS, key=lambda each: _fit(sample, each, min_width))
         # Spreadsheets quote cells between tabs, but databases write a quote there as it is.
         self._quoted = self.separator != "::" and (self.separator != "\t" or _quotes_pair_up(sample))
 
-    def rows(self, report: Callable[[float], None] | None = None) -> Iterator[Line]:
-        """Every row that is not blank. `report` is told the share of the file that has been read."""
-        return _split(self._lines(report), self.separator, quoted=self._quoted)
-
-    def _lines(self, report: Callable[[float], None] | None = None) -> Iterator[str]:
-        size = self._path.stat().st_size
-        try:
-            with self._path.open("rb") as raw:
-                unpacked = gzip.GzipFile(fileobj=raw) if self._path.suffix.lower() == ".gz" else raw
-                text = io.TextIOWrapper(unpacked, self._encoding or "utf-8", newline="")
-                for number, line in enumerate(iter(lambda: text.readline(MAX_LINE), ""), 1):
-                    if len(line) == MAX_LINE:
-                        raise InvalidInput(f"line {number} is over the limit of {MAX_LINE:,} characters")
-                    if report and not number % 10_000:
-                        report(raw.tell() / size)
-                    yield line if number > 1 else line.removeprefix("\ufeff")
-        except UnicodeError:
-            raise InvalidInput(
-                f"it is not {self._encoding or 'UTF-8'} text. If it is a text file, name its encoding, such as "
-                "--encoding latin-1 or --encoding utf-16; a gzipped one must end in .gz"
-            ) from None
-        except LookupError:
-            raise InvalidInput(f"--encoding {self._encoding} is not a known text encoding") from None
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise InvalidInput(f"it is not a whole gzip file ({error})") from None
-
-
-def refuse_data_above(sample: list[Line], header: Line, is_data: Callable[[list[str]], bool]) -> None:
-    """What stands above a header is skipped as a title, so it must not be data."""
-    for line, cells in sample:
-        if line < header[0] and is_data(cells):
-            raise InvalidInput(
-                f"line {line} looks like data, but the header is on line {header[0]}; move it to the top"
-            )
+    def rows(self, report: Report | None = None, skipped: Skipped | None = None) -> Iterator[Line]:
+        """Broken quotes are never skipped: nobody can tell where that row ends."""
+        return _split(read_lines(self._path, self._encoding, report), self.separator, quoted=self._quoted)
 
 
 def _split(lines: Iterable[str], separator: str, *, quoted: bool) -> Iterator[Line]:
@@ -77,12 +39,10 @@ def _split(lines: Iterable[str], separator: str, *, quoted: bool) -> Iterator[Li
     number = 1
     try:
         for row in reader:
-            if reader.line_num > number and separator == "\t" and any("\t" in cell for cell in row):
+            if separator == "\t" and reader.line_num > number and any("\t" in cell for cell in row):
                 raise csv.Error("a quoted cell runs over other rows")
-            cells = [cell.strip() for cell in row]
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells:
+            cells = list(map(str.strip, row))
+            if any(cells):
                 yield number, cells
             number = reader.line_num + 1
     except csv.Error as error:
@@ -94,7 +54,7 @@ def _quotes_pair_up(sample: list[str]) -> bool:
         deque(_split(sample, "\t", quoted=True), 0)
     except InvalidInput as error:
         # The sample may end inside a quoted cell.
-        return len(sample) == SAMPLE_LINES and "unexpected end" in str(error)
+        return len(sample) == SAMPLE_ROWS and "unexpected end" in str(error)
     return True
 
 

@@ -1,6 +1,19 @@
-"""The choices that reading a file takes."""
+"""The choices that reading or writing a file takes."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 FileKind = Literal["ratings", "users", "items", "user-links", "item-links"]
 DateOrder = Literal["dmy", "mdy"]
+ExportFormat = Literal["csv", "jsonl", "parquet"]
+
+
+@dataclass(frozen=True)
+class ImportOptions:
+    kind: FileKind = "ratings"
+    columns: str | None = None
+    encoding: str | None = None
+    date_order: DateOrder | None = None
+    sheet: str | None = None
+    skip_bad_rows: bool = False
+    dry_run: bool = False

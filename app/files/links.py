@@ -1,13 +1,12 @@
 """Files of links between users, or between items: two ids a row."""
 
-from collections.abc import Callable, Iterator
-from itertools import islice
-from pathlib import Path
+from collections.abc import Iterator
 
 from tastegraph.app.errors import InvalidInput, quoted
 from tastegraph.app.files import cells as cell
 from tastegraph.app.files import columns
-from tastegraph.app.files.delimited import SAMPLE_LINES, DelimitedFile, refuse_data_above
+from tastegraph.app.files.sources import Source
+from tastegraph.app.files.table import Report, Skipped, check_width
 from tastegraph.app.values import parse_id
 
 _HEADERS = (("source", "target"), ("sourceid", "targetid"), ("src", "dst"), ("from", "to"))
@@ -17,33 +16,34 @@ _REMEDY = "Head the two id columns source and target, or place them with --colum
 class LinksFile:
     _header: list[str] | None
 
-    def __init__(self, path: Path, *, column_option: str | None = None, encoding: str | None = None) -> None:
-        self._file = DelimitedFile(path, encoding, min_width=2)
-        sample = list(islice(self._file.rows(), SAMPLE_LINES))
+    def __init__(self, source: Source) -> None:
+        self._table, given = source.table(min_width=2), source.options.columns
+        sample = self._table.sample
         self._first_line, self._header = next((row for row in sample if _ends(row[1])), (0, None))
-        refuse_data_above(sample, (self._first_line, []), lambda cells: len(cells) == len(self._header or ()))
-        names = column_option.split(",") if column_option else self._header or ["source", "target"]
+        self._table.refuse_data_above(self._first_line, lambda cells: len(cells) == len(self._header or ()))
+        names = given.split(",") if given else self._header or ["source", "target"]
         if not (ends := _ends(names)):
             raise InvalidInput("--columns must name source and target")
         self._ends, self._width = ends, len(names)
-        if not self._header and len(sample) > 1 and _is_other_header(sample[0][1], sample[1][1]):
-            if not column_option:
-                raise InvalidInput(
-                    f"line {sample[0][0]}, {quoted(','.join(sample[0][1]))}, looks like a header. {_REMEDY}"
-                )
+        if not self._header and len(sample) > 1 and (not sample[0][0] or _is_other_header(sample[0][1], sample[1][1])):
+            if not given:
+                raise InvalidInput(f"{quoted(','.join(sample[0][1]))} looks like a header. {_REMEDY}")
             self._first_line, self._header = sample[0]
 
     def describe_columns(self) -> str:
         return f"source = column {self._ends[0] + 1}, target = column {self._ends[1] + 1}"
 
-    def rows(self, report: Callable[[float], None] | None = None) -> Iterator[tuple[str, str]]:
-        for line, cells in self._file.rows(report):
-            if line > self._first_line and cells != self._header:
-                with cell.at(line, "link"):
-                    if not max(self._ends) < len(cells) <= self._width:
-                        raise InvalidInput(f"it has {len(cells)} cells, and {self._width} were expected. {_REMEDY}")
-                    pair = parse_id(cells[self._ends[0]]), parse_id(cells[self._ends[1]])
-                yield pair
+    def rows(self, report: Report, skipped: Skipped) -> Iterator[tuple[int, str, str]]:
+        for line, cells in self._table.body(self._first_line, self._header, report, skipped):
+            try:
+                check_width(cells, self._width)
+                if len(cells) <= max(self._ends):
+                    raise InvalidInput(f"{quoted(','.join(cells))} has too few cells. {_REMEDY}")
+                one, other = (parse_id(cell.as_id(cells[at])) for at in self._ends)
+            except InvalidInput as error:
+                skipped.reject(line, "link", error)
+            else:
+                yield line, one, other
 
 
 def _ends(cells: list[str]) -> tuple[int, int] | None:

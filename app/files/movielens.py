@@ -1,10 +1,12 @@
-"""The MovieLens catalogue files that have no header, known by their names."""
+"""MovieLens as GroupLens ships it: which files of a folder matter, and the catalogues that have no header."""
 
-from collections.abc import Callable
-from pathlib import Path
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from tastegraph.app.errors import InvalidInput
+from tastegraph.app.errors import InvalidInput, quoted
+from tastegraph.app.files.kinds import FileKind
 
 NO_GENRES = "(no genres listed)"
 
@@ -44,8 +46,39 @@ _LAYOUTS = {
 }
 
 
-def layout_of(path: Path, kind: str) -> Layout | None:
-    layout = _LAYOUTS.get(path.name.lower().removesuffix(".gz"))
+def layout_of(name: str, kind: str) -> Layout | None:
+    layout = _LAYOUTS.get(name.lower())
     if layout and layout.kind != kind:
         raise InvalidInput(f"it is a MovieLens file of {layout.kind}s; import it with --kind {layout.kind}s")
     return layout
+
+
+_SHIPPED: dict[str, FileKind] = {
+    **dict.fromkeys(("u.data", "ratings.dat", "ratings.csv"), "ratings"),
+    **dict.fromkeys(("u.item", "movies.dat", "movies.csv"), "items"),
+    **dict.fromkeys(("u.user", "users.dat"), "users"),
+}
+
+
+def choose(members: list[str], kind: FileKind) -> list[str]:
+    """The members of a folder or zip to read: one of each kind at most, the ratings first."""
+    named = [(_SHIPPED[name], each) for name in _SHIPPED for each in members if PurePosixPath(each).name == name]
+    if kind not in dict(named) or len(dict(named)) < len(named):
+        raise InvalidInput(
+            f"it holds {quoted([PurePosixPath(each).name for each in members])}, which is not one MovieLens data set "
+            f"with its {kind} ({', '.join(name for name in _SHIPPED if _SHIPPED[name] == kind) or 'it has none'}); "
+            "import its files one by one"
+        )
+    return [each for _, each in named]
+
+
+def describe(files: dict[str, Path], kind: FileKind) -> Iterator[tuple[str, Path, FileKind, str | None]]:
+    """Each file to import, with its kind and encoding. Any `kind` but ratings asks for that file alone."""
+    # Only ML-1M, the one set in this layout that is Latin-1, has users with a sex. Others' users.dat say nothing.
+    is_1m = False
+    if "users.dat" in files:
+        with files["users.dat"].open("rb") as users:
+            is_1m = bool(re.match(rb"\d+::[FM]::", users.read(100)))
+    for name, path in files.items():
+        if kind in ("ratings", _SHIPPED[name]) and (is_1m or name != "users.dat" or kind == "users"):
+            yield name, path, _SHIPPED[name], "latin-1" if is_1m else None

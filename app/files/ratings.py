@@ -1,38 +1,32 @@
 """A ratings file, read into checked rows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache, partial
-from itertools import dropwhile, islice
+from itertools import dropwhile
 from pathlib import Path
 
 from tastegraph.app.errors import InvalidInput, quoted
 from tastegraph.app.files import columns
-from tastegraph.app.files.cells import check_width, number, refuse_ambiguous
+from tastegraph.app.files.cells import EMPTY, as_id, number, refuse_ambiguous
 from tastegraph.app.files.dates import DateColumn
-from tastegraph.app.files.delimited import SAMPLE_LINES, DelimitedFile, Line, refuse_data_above
-from tastegraph.app.files.kinds import DateOrder
-from tastegraph.app.storage.imports import Row
+from tastegraph.app.files.kinds import ImportOptions
+from tastegraph.app.files.sources import Source, sources
+from tastegraph.app.files.table import Line, Report, Skipped, Table, check_width
+from tastegraph.app.storage.scale import outside
+from tastegraph.app.storage.staged_ratings import Row
 from tastegraph.app.values import MAX_RATING, UNDATED, now, parse_id
+from tastegraph.models.scale import Scale
 
 
 class RatingsFile:
-    def __init__(
-        self,
-        path: Path,
-        *,
-        column_option: str | None = None,
-        encoding: str | None = None,
-        date_order: DateOrder | None = None,
-    ) -> None:
-        self._file = DelimitedFile(path, encoding, min_width=3)
-        self._dates = DateColumn(self._date_cells, date_order)
-        sample = list(islice(self._file.rows(), SAMPLE_LINES))
-        given = columns.parse_option(column_option) if column_option else None
-        sample = _from_first_row(sample)
-        if not sample:
+    def __init__(self, source: Source) -> None:
+        self._table, options = source.table(min_width=3), source.options
+        self._dates = DateColumn(self._date_cells, options.date_order)
+        given = columns.parse_option(options.columns) if options.columns else None
+        if not (sample := _from_first_row(self._table)):
             raise InvalidInput("there are no ratings in it: a row needs a user, an item and a rating")
         self._first_line, first = sample[0]
-        self.header = first if _is_header(first) else None
+        self.header = first if not self._first_line or _is_header(first, given) else None
         if given:
             self.columns = given
         elif self.header:
@@ -48,60 +42,72 @@ class RatingsFile:
             if at is not None
         )
 
-    def rows(self, report: Callable[[float], None] | None = None) -> Iterator[Row]:
+    def rows(self, report: Report | None, skipped: Skipped, scale: Scale | None = None) -> Iterator[Row]:
         at_user, at_item, at_rating, at_time = self.columns
-        needed, arrival = max(at_user, at_item, at_rating) + 1, now()
-        read_id, read_rating = lru_cache(2**18)(parse_id), lru_cache(2**12)(self._rating)
-        for line, cells in self._body(report):
+        needed, width, arrival = max(at_user, at_item, at_rating) + 1, self._width, now()
+        read_id = lru_cache(2**18)(lambda cell: parse_id(as_id(cell)))
+        read_rating = lru_cache(2**12)(partial(self._rating, scale))
+        for line, cells in self._table.body(self._first_line, self.header, report, skipped):
             field = "row"
             try:
-                check_width(cells, self._width)
+                if width and len(cells) > width:
+                    check_width(cells, width)
                 if len(cells) < needed:
-                    raise InvalidInput(f"{quoted(self._file.separator.join(cells))} has too few cells")
+                    raise InvalidInput(f"{quoted(self._table.separator.join(cells))} has too few cells")
+                field = "rating"
+                if (rating := read_rating(cells[at_rating])) is None:
+                    skipped.empty += 1
+                    continue
                 field = "user"
                 user = read_id(cells[at_user])
                 field = "item"
                 item = read_id(cells[at_item])
-                field = "rating"
-                rating = read_rating(cells[at_rating])
                 field = "timestamp"
                 moment = UNDATED if at_time is None or at_time >= len(cells) else self._dates.read(cells[at_time])
             except InvalidInput as error:
-                raise InvalidInput(f"line {line}, {field}: {error}") from None
-            yield line, user, item, rating, min(moment, arrival), moment > arrival
-
-    def _body(self, report: Callable[[float], None] | None = None) -> Iterator[Line]:
-        # The header is skipped wherever it stands, since files are often joined end to end.
-        first, header = self._first_line, self.header
-        return (row for row in self._file.rows(report) if row[0] >= first and row[1] != header)
+                skipped.reject(line, field, error)
+            else:
+                yield line, user, item, rating, min(moment, arrival), moment > arrival
 
     def _date_cells(self) -> Iterator[str]:
-        at = self.columns.timestamp
-        return (cells[at] for _, cells in self._body() if at is not None and at < len(cells))
+        at, body = self.columns.timestamp, self._table.body(self._first_line, self.header)
+        return (cells[at] for _, cells in body if at is not None and at < len(cells))
 
-    def _rating(self, text: str) -> float:
-        refuse_ambiguous(text, self._file.separator)
+    def _rating(self, scale: Scale | None, text: str) -> float | None:
+        if text in EMPTY:
+            return None
+        refuse_ambiguous(text, self._table.separator)
         rating = number(text)
         if rating is None or abs(rating) > MAX_RATING:
             raise InvalidInput(f"{quoted(text)} is not a finite number within ±{MAX_RATING:g}")
+        if scale and not scale.holds(rating):
+            raise InvalidInput(outside(rating, scale))
         return rating
 
 
-def _from_first_row(sample: list[Line]) -> list[Line]:
+def read_ratings(path: Path, encoding: str | None = None) -> list[Row]:
+    """A whole file in memory, for measuring against."""
+    with sources(path, ImportOptions(encoding=encoding)) as found:
+        return list(RatingsFile(found[0]).rows(None, Skipped()))
+
+
+def _from_first_row(table: Table) -> list[Line]:
     """Drop the title and notes above the header or, with no header, lines of plain text above the data."""
-    for index, row in enumerate(sample):
-        if _names_the_roles(row[1]):
-            refuse_data_above(sample, row, partial(_holds_a_rating, columns.named_roles(row[1])["rating"][0]))
-            return sample[index:]
-    return list(dropwhile(lambda row: len(row[1]) == 1 and number(row[1][0]) is None, sample))
+    for index, (line, cells) in enumerate(table.sample):
+        if _names_the_roles(cells):
+            table.refuse_data_above(line, partial(_holds_a_rating, columns.named_roles(cells)["rating"][0]))
+            return table.sample[index:]
+    return list(dropwhile(lambda row: row[0] and len(row[1]) == 1 and number(row[1][0]) is None, table.sample))
 
 
 def _holds_a_rating(at: int, cells: list[str]) -> bool:
     return len(cells) >= 3 and at < len(cells) and number(cells[at]) is not None
 
 
-def _is_header(cells: list[str]) -> bool:
-    return _names_the_roles(cells) or (len(cells) >= 3 and all(number(cell) is None for cell in cells))
+def _is_header(cells: list[str], given: columns.Columns | None) -> bool:
+    at_rating = given.rating if given else 2
+    named = len(cells) > at_rating and cells[at_rating] not in EMPTY
+    return _names_the_roles(cells) or (named and all(number(cell) is None for cell in cells))
 
 
 def _names_the_roles(cells: list[str]) -> bool:

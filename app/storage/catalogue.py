@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Column, Connection, Table, bindparam, insert, select, update
+from sqlalchemy import Column, Connection, Table, bindparam, insert, select
 
 from tastegraph.app.descriptions import Description, Edit
 from tastegraph.app.errors import NotFound, quoted
 from tastegraph.app.storage import tables
 from tastegraph.app.storage.database import Database, in_groups, upsert
-from tastegraph.app.storage.revisions import State, revise
+from tastegraph.app.storage.revisions import Revision, State, revise
 
 
 @dataclass(frozen=True)
@@ -35,61 +35,46 @@ class Kind:
 USERS, ITEMS = Kind("user", tables.users, tables.user_links), Kind("item", tables.items, tables.item_links)
 
 
-@dataclass(frozen=True)
-class Written:
-    rows: int
-    changed: int
+def kind_of(file_kind: str) -> Kind:
+    return USERS if file_kind.startswith("user") else ITEMS
 
 
 def ensure_keys(connection: Connection, state: State, kind: Kind, ids: Iterable[str]) -> dict[str, int]:
     """Each id's key, creating the ids that are new. Needs the revision lock."""
-    wanted, column = dict.fromkeys(ids), kind.table.c
-    lookup = select(column.id, column.key).where(column.id.in_(bindparam("ids", expanding=True)))
-    keys: dict[str, int] = {}
-    for group in in_groups(wanted):
-        keys.update(connection.execute(lookup, {"ids": group}).all())
+    wanted = dict.fromkeys(ids)
+    keys = _known_keys(connection, kind, wanted)
     if new := [id for id in wanted if id not in keys]:
         keys.update((id, key) for key, id in enumerate(new, kind.take_keys(state, len(new))))
         connection.execute(insert(kind.table), [{"key": keys[id], "id": id} for id in new])
     return keys
 
 
-def edit(database: Database, kind: Kind, edits: Iterable[Edit]) -> tuple[Written, Description | None]:
-    """Apply all of the edits or none, creating what is new. Also returns the last one's result."""
-    rows, changed, last = 0, set[int](), None
-    columns = [column.name for column in kind.described_by[1:]]
+def edit(database: Database, kind: Kind, edits: Iterable[Edit]) -> Description | None:
+    """Apply all of the edits or none, creating what is new. Returns the last one's result."""
     with database.write() as connection, revise(connection) as revision:
-        first_new = kind.take_keys(revision.state, 0)
-        for group in in_groups(edits):
-            keys = ensure_keys(connection, revision.state, kind, (each.id for each in group))
-            stored = read_described(connection, kind, keys.values())
-            edited = dict(stored)
-            for each in group:
-                last = edited[keys[each.id]] = each.applied_to(edited[keys[each.id]])
-            if different := [key for key in edited if edited[key] != stored[key]]:
-                connection.execute(
-                    update(kind.table).where(kind.table.c.key == bindparam("target")),
-                    [{"target": key} | {name: getattr(edited[key], name) for name in columns} for key in different],
-                )
-            changed.update(different, (key for key in edited if key >= first_new))
-            rows += len(group)
-        revision.described[kind.name] = sorted(changed)
-    return Written(rows, len(changed)), last
+        return apply_edits(connection, revision, kind, edits)
 
 
-def link(database: Database, kind: Kind, pairs: Iterable[tuple[str, str]]) -> Written:
-    """Add all of the links or none. A link from a node to itself says nothing, and is left out."""
-    rows = added = 0
-    with database.write() as connection, revise(connection) as revision:
-        statement = upsert(connection.dialect.name, kind.links).on_conflict_do_nothing().returning(kind.links.c.source)
-        for group in in_groups(pairs):
-            keys = ensure_keys(connection, revision.state, kind, (id for pair in group for id in pair))
-            ends = {tuple(sorted((keys[one], keys[other]))) for one, other in group if one != other}
-            if ends:
-                added += len(connection.execute(statement, [{"source": a, "target": b} for a, b in ends]).all())
-            rows += len(group)
-        revision.reload = added > 0
-    return Written(rows, added)
+def apply_edits(connection: Connection, revision: Revision, kind: Kind, edits: Iterable[Edit]) -> Description | None:
+    last, columns = None, [column.name for column in kind.described_by]
+    for group in in_groups(edits):
+        keys = _known_keys(connection, kind, {each.id for each in group})
+        stored = read_described(connection, kind, keys.values())
+        edited = dict(stored)
+        for each in group:
+            key = keys[each.id] = keys[each.id] if each.id in keys else kind.take_keys(revision.state, 1)
+            last = edited[key] = each.applied_to(edited.get(key) or Description(each.id))
+        rows = [
+            {"key": key} | {name: getattr(node, name) for name in columns}
+            for key, node in edited.items()
+            if node != stored.get(key)
+        ]
+        if rows:
+            statement = upsert(connection.dialect.name, kind.table)
+            changes = {name: statement.excluded[name] for name in columns[1:]}
+            connection.execute(statement.on_conflict_do_update(index_elements=["key"], set_=changes), rows)
+            revision.described[kind.name] += (row["key"] for row in rows)
+    return last
 
 
 def get(database: Database, kind: Kind, id: str) -> Description:
@@ -105,3 +90,9 @@ def read_described(connection: Connection, kind: Kind, keys: Iterable[int] | Non
     query = select(kind.table.c.key, *kind.described_by)
     queries = [query] if keys is None else [query.where(kind.table.c.key.in_(group)) for group in in_groups(keys)]
     return {key: Description(*fields) for query in queries for key, *fields in connection.execute(query)}
+
+
+def _known_keys(connection: Connection, kind: Kind, ids: Iterable[str]) -> dict[str, int]:
+    column = kind.table.c
+    lookup = select(column.id, column.key).where(column.id.in_(bindparam("ids", expanding=True)))
+    return {id: key for group in in_groups(ids) for id, key in connection.execute(lookup, {"ids": group})}

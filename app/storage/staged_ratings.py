@@ -1,180 +1,122 @@
-"""Importing any number of ratings, all or nothing.
-
-Rows are staged in a temporary table and compared with the stored ones first. Only the rows that change
-something are merged under the revision lock, so live writes wait for those alone.
-"""
+"""The ratings of an import."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from typing import Any
 
-from sqlalchemy import (
-    BigInteger,
-    Boolean,
-    Column,
-    Connection,
-    Double,
-    MetaData,
-    Table,
-    exists,
-    func,
-    insert,
-    literal,
-    or_,
-    select,
-    true,
-)
+from sqlalchemy import BigInteger, Boolean, Column, Connection, Double, Integer, case, func, insert, or_, select
 
 from tastegraph.app.errors import InvalidInput
 from tastegraph.app.storage import tables
-from tastegraph.app.storage.catalogue import ITEMS, USERS, Kind
-from tastegraph.app.storage.database import Database, bulk_load, upsert, writing
+from tastegraph.app.storage.catalogue import ITEMS, USERS
+from tastegraph.app.storage.database import upsert
 from tastegraph.app.storage.ratings import merging, replaces
-from tastegraph.app.storage.revisions import DEFAULT_SCALE, Revision, read_state, revise
+from tastegraph.app.storage.revisions import DEFAULT_SCALE, MOST_LOGGED, Revision, State, read_state
 from tastegraph.app.storage.scale import find_stray, outside, stored_range
+from tastegraph.app.storage.staging import Counts, analyse, create_missing, fill, temporary
 from tastegraph.models.scale import Scale
 
 Row = tuple[int, str, str, float, int, bool]
 """A line number, then the fields of a `values.Rating`."""
 
-_LOGGED_ROWS = 1000
-"""A change of more ratings than this makes serving processes reload instead of replaying it."""
+_REPEATED, _ADDED, _UPDATED = range(3)
 
 
-def _temporary(name: str) -> Table:
-    return Table(
-        name,
-        MetaData(),
-        Column("line", BigInteger),
-        Column("user_id", tables.Id),
-        Column("item_id", tables.Id),
-        Column("rating", Double),
-        Column("timestamp", BigInteger),
-        Column("stamped", Boolean),
-        prefixes=["TEMPORARY"],
-    )
+def _columns() -> list[Column[Any]]:
+    types: dict[str, Any] = {"user_id": tables.Id, "item_id": tables.Id, "rating": Double(), "timestamp": BigInteger()}
+    return [*(Column(name, type) for name, type in types.items()), Column("stamped", Boolean)]
 
 
-_staged, _winners = _temporary("tastegraph_staged"), _temporary("tastegraph_winners")
+_staged, _judged = temporary("staged", *_columns()), temporary("judged", *_columns(), Column("outcome", Integer))
 _stored = tables.ratings.c
 
 
-@dataclass(frozen=True)
-class Imported:
-    rows: int
-    changed: int
-    scale: Scale
+class StagedRatings:
+    def __init__(self, connection: Connection, rows: Iterable[Row], scale: Scale | None = None) -> None:
+        """`scale` stands in for the stored one in the checks that come before the merge."""
+        self._connection = connection
+        fill(connection, _staged, rows)
+        rating = _staged.c.rating
+        count, *found = connection.execute(select(func.count(), func.min(rating), func.max(rating))).one()
+        if not count:
+            raise InvalidInput("there are no ratings in it")
+        self._found, state = Scale(*found), read_state(connection)
+        self._compared_at = state.token
+        if scale:
+            state.scale_low, state.scale_high = scale
+        elif state.scale_low is None:
+            self._refuse_stray()
+        self._settle_scale(state)
+        outcomes = dict.fromkeys((_REPEATED, _ADDED, _UPDATED), 0) | self._judge()
+        self.counts = Counts(outcomes[_ADDED], outcomes[_UPDATED], count - sum(outcomes.values()), outcomes[_REPEATED])
 
-
-def import_ratings(database: Database, rows: Iterable[Row]) -> Imported:
-    with database.engine.connect() as connection:
-        # Closing the connection for good is what drops its temporary tables, whatever happens.
-        connection.detach()
-        with writing(connection, lock=False):
-            _stage(connection, _staged, rows)
-            count, low, high = connection.execute(
-                select(func.count(), func.min(_staged.c.rating), func.max(_staged.c.rating))
-            ).one()
-            if not count:
-                raise InvalidInput("there are no ratings in it")
-            if read_state(connection).scale_low is None:
-                _refuse_stray(connection)
-            _keep_winners(connection)
-        with writing(connection), revise(connection) as revision:
-            _settle_scale(connection, revision, Scale(low, high))
-            changed = _merge(connection, revision)
-    return Imported(count, changed, revision.state.scale)
-
-
-def _stage(connection: Connection, table: Table, rows: Iterable[Row]) -> None:
-    table.create(connection)
-    bulk_load(connection, table, rows)
-    _analyse(connection, table)
-
-
-def _analyse(connection: Connection, table: Table) -> None:
-    """Postgres plans joins badly on a table that was just filled, and never analyses a temporary one."""
-    if connection.dialect.name == "postgresql":
-        connection.exec_driver_sql(f"ANALYZE {table.name}")
-
-
-def _keep_winners(connection: Connection) -> None:
-    """Keep each pair's latest row, and only if it would change what is stored."""
-    row = _staged.c
-    rank = func.row_number().over(
-        partition_by=(row.user_id, row.item_id), order_by=(row.timestamp.desc(), row.line.desc())
-    )
-    ranked = select(_staged, rank.label("rank")).subquery()
-    users, items = tables.users, tables.items
-    winners = (
-        select(*(ranked.c[name] for name in row.keys()))  # noqa: SIM118
-        .outerjoin(users, users.c.id == ranked.c.user_id)
-        .outerjoin(items, items.c.id == ranked.c.item_id)
-        .outerjoin(tables.ratings, (_stored.user_key == users.c.key) & (_stored.item_key == items.c.key))
-        .where(ranked.c.rank == 1, or_(_stored.user_key.is_(None), replaces(ranked.c)))
-    )
-    _winners.create(connection)
-    connection.execute(insert(_winners).from_select(row.keys(), winners))
-    _analyse(connection, _winners)
-
-
-def _first_line(connection: Connection, rating: float) -> int:
-    return int(connection.execute(select(func.min(_staged.c.line)).where(_staged.c.rating == rating)).scalar_one())
-
-
-def _refuse_stray(connection: Connection) -> None:
-    rating = _staged.c.rating
-    counts = connection.execute(select(rating, func.count()).group_by(rating).order_by(rating))
-    if (stray := find_stray([(value, count) for value, count in counts])) is not None:
-        raise InvalidInput(
-            f"line {_first_line(connection, stray)}: the rating {stray:.12g} lies far from the others, and the "
-            "first import sets the scale. Correct it, or state the scale with TASTEGRAPH_SCALE=MIN:MAX."
+    def merge(self, revision: Revision) -> None:
+        connection, row, users, items = self._connection, _judged.c, tables.users, tables.items
+        self._settle_scale(revision.state)
+        for kind in (USERS, ITEMS):
+            create_missing(connection, revision, kind, select(row[f"{kind.name}_id"].label("id"), row.line).subquery())
+        keyed = (
+            select(users.c.key, items.c.key, row.rating, row.timestamp, row.stamped)
+            .join_from(_judged, users, users.c.id == row.user_id)
+            .join(items, items.c.id == row.item_id)
+            .where(row.outcome != _REPEATED)
+            .order_by(users.c.key, items.c.key)
         )
+        statement = upsert(connection.dialect.name, tables.ratings).from_select(_stored.keys(), keyed)
+        # Postgres inserts twice as fast when it need not look for conflicts.
+        if self.counts.updated or revision.state.token != self._compared_at:
+            statement = merging(statement)
+        if self.counts.added + self.counts.updated > MOST_LOGGED:
+            changed = connection.execute(statement.execution_options(preserve_rowcount=True)).rowcount
+            revision.state.ratings_changed += changed
+            revision.reload = True
+            analyse(connection, tables.ratings)
+        else:
+            rows = connection.execute(statement.returning(_stored.user_key, _stored.item_key, _stored.rating))
+            revision.ratings += ((user, item, rating) for user, item, rating in rows)
 
+    def _judge(self) -> dict[int, int]:
+        """Each pair's latest row counts. Keep all but the rows that match what is stored, and count their outcomes."""
+        row, users, items = _staged.c, tables.users, tables.items
+        rank = func.row_number().over(
+            partition_by=(row.user_id, row.item_id), order_by=(row.timestamp.desc(), row.line.desc())
+        )
+        ranked = select(_staged, rank.label("rank")).subquery()
+        repeated, new = ranked.c.rank > 1, _stored.user_key.is_(None)
+        judged = (
+            select(*(ranked.c[each.name] for each in row), case((repeated, _REPEATED), (new, _ADDED), else_=_UPDATED))
+            .outerjoin(users, users.c.id == ranked.c.user_id)
+            .outerjoin(items, items.c.id == ranked.c.item_id)
+            .outerjoin(tables.ratings, (_stored.user_key == users.c.key) & (_stored.item_key == items.c.key))
+            .where(or_(repeated, new, replaces(ranked.c)))
+        )
+        _judged.create(self._connection)
+        self._connection.execute(insert(_judged).from_select(_judged.c.keys(), judged))
+        analyse(self._connection, _judged)
+        return dict(self._connection.execute(select(_judged.c.outcome, func.count()).group_by(_judged.c.outcome)).all())
 
-def _settle_scale(connection: Connection, revision: Revision, found: Scale) -> None:
-    state = revision.state
-    if state.scale_low is None:
-        ends = (*found, *(stored_range(connection) or ()))
-        if min(ends) < max(ends):
-            state.scale_low, state.scale_high = min(ends), max(ends)
-        elif not DEFAULT_SCALE.holds(found.low):
+    def _refuse_stray(self) -> None:
+        rating = _staged.c.rating
+        counts = self._connection.execute(select(rating, func.count()).group_by(rating).order_by(rating))
+        if (stray := find_stray([(value, count) for value, count in counts])) is not None:
+            line = self._connection.scalar(select(func.min(_staged.c.line)).where(rating == stray))
             raise InvalidInput(
-                f"every rating is {found.low:.12g}, which gives no scale. State it with TASTEGRAPH_SCALE=MIN:MAX."
+                f"line {line}: the rating {stray:.12g} lies far from the others, and the first import sets the "
+                "scale. Correct it, or state the scale with TASTEGRAPH_SCALE=MIN:MAX."
             )
-    if not all(map(state.scale.holds, found)):
-        row = _staged.c
-        first = select(row.line, row.rating).where(~row.rating.between(*state.scale)).order_by(row.line).limit(1)
-        line, rating = connection.execute(first).one()
-        raise InvalidInput(f"line {line}: the rating {outside(rating, state.scale)}")
 
-
-def _create_missing(connection: Connection, revision: Revision, kind: Kind) -> None:
-    id, table = _winners.c[f"{kind.name}_id"], kind.table
-    seen = select(id.label("id"), func.min(_winners.c.line).label("line")).group_by(id).subquery()
-    key = func.row_number().over(order_by=seen.c.line) + literal(kind.take_keys(revision.state, 0) - 1)
-    missing = select(key, seen.c.id).where(~exists().where(table.c.id == seen.c.id))
-    statement = insert(table).from_select(["key", "id"], missing).execution_options(preserve_rowcount=True)
-    created = connection.execute(statement).rowcount
-    kind.take_keys(revision.state, created)
-    if created > _LOGGED_ROWS:
-        _analyse(connection, table)
-
-
-def _merge(connection: Connection, revision: Revision) -> int:
-    for kind in (USERS, ITEMS):
-        _create_missing(connection, revision, kind)
-    row, users, items = _winners.c, tables.users, tables.items
-    keyed = (
-        select(users.c.key, items.c.key, row.rating, row.timestamp, row.stamped)
-        .join_from(_winners, users, users.c.id == row.user_id)
-        .join(items, items.c.id == row.item_id)
-        .where(true())  # Without a WHERE, SQLite reads the ON of ON CONFLICT as part of the join.
-        .order_by(users.c.key, items.c.key)
-    )
-    statement = merging(upsert(connection.dialect.name, tables.ratings).from_select(_stored.keys(), keyed))
-    if connection.execute(select(func.count()).select_from(_winners)).scalar_one() > _LOGGED_ROWS:
-        revision.reload = True
-        return connection.execute(statement.execution_options(preserve_rowcount=True)).rowcount
-    changed = connection.execute(statement.returning(_stored.user_key, _stored.item_key, _stored.rating))
-    revision.ratings = [(user, item, rating) for user, item, rating in changed]
-    return len(revision.ratings)
+    def _settle_scale(self, state: State) -> None:
+        found = self._found
+        if state.scale_low is None:
+            ends = (*found, *(stored_range(self._connection) or ()))
+            if min(ends) < max(ends):
+                state.scale_low, state.scale_high = min(ends), max(ends)
+            elif not DEFAULT_SCALE.holds(found.low):
+                raise InvalidInput(
+                    f"every rating is {found.low:.12g}, which gives no scale. State it with TASTEGRAPH_SCALE=MIN:MAX."
+                )
+        self.scale = state.scale
+        if not all(map(state.scale.holds, found)):
+            row = _staged.c
+            first = select(row.line, row.rating).where(~row.rating.between(*state.scale)).order_by(row.line).limit(1)
+            line, rating = self._connection.execute(first).one()
+            raise InvalidInput(f"line {line}: the rating {outside(rating, state.scale)}")

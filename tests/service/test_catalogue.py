@@ -91,12 +91,12 @@ def test_a_catalogue_file_types_its_columns_and_changes_only_them(site):
         "Our films\nmovieId;Title;Genres;price;code;tags\n"
         '1;"One; two";Drama|War;;007;a|b\n2;;(no genres listed);2,5;12;c\n'
     )
-    assert "2 added or updated" in site.run("import", site.file(text), "--kind", "items")
+    assert "1 added, 1 updated" in site.run("import", site.file(text), "--kind", "items")
     assert [list(ok(api.get(f"/items/{id}")).values()) for id in (1, 2)] == [
         ["1", "One; two", ["Drama", "War"], {"kept": 1, "price": 9, "code": "007", "tags": ["a", "b"]}, False],
         ["2", None, [], {"price": 2.5, "code": "12", "tags": ["c"]}, False],
     ]
-    assert "0 added or updated" in site.run("import", site.file(text), "--kind", "items")
+    assert "0 added, 0 updated" in site.run("import", site.file(text), "--kind", "items")
     assert "line 3, item" in site.refused("import", site.file("item,title\n3,Fine\n,Nameless\n"), "--kind", "items")
     assert "--columns" in site.refused("import", site.file("3,Fine\n"), "--kind", "items")
     assert detail(api.get("/items/3"), 404)

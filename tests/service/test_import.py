@@ -1,8 +1,10 @@
 import gzip
+import subprocess
+import sys
 
 import pytest
 
-from tests.service.conftest import rate, stored
+from tests.service.conftest import predict, rate, stored
 
 CLEAN = [("007", "b", 1.0, "2020-04-13T00:00:00Z"), ("007", "a", 4.5, "2020-04-03T00:00:00Z")]
 HEADER = "user,item,rating,timestamp\n"
@@ -97,7 +99,7 @@ def test_the_latest_row_wins_undated_loses_and_a_second_import_changes_nothing(s
     path = site.file(
         "u,live,1\nu,older,2,20\nu,twice,3,30\nu,twice,4,25\nu,tie,1,5\nu,tie,2,5\nu,undated,1\nu,undated,3\n"
     )
-    assert "8 ratings: 4 added or updated" in site.run("import", path)
+    assert "8 ratings: 3 added, 1 updated, 1 unchanged, 3 repeated" in site.run("import", path)
     assert [row[1:3] for row in stored(api, user="u")] == [
         ("live", 5),
         ("twice", 3),
@@ -106,14 +108,14 @@ def test_the_latest_row_wins_undated_loses_and_a_second_import_changes_nothing(s
         ("undated", 3),
     ]
     assert stored(api, item="undated")[0][3] is None
-    assert "0 added or updated" in site.run("import", path)
+    assert "0 added, 0 updated" in site.run("import", path)
 
 
 def test_the_first_import_sets_the_scale_and_the_setting_changes_it(site):
     assert "Scale: -2:2" in site.run("import", site.file("a,x,-2\na,y,0\na,z,2\n"))
     api = site.client()
     assert api.post("/ratings", json={"user": "a", "item": "w", "rating": 3}).status_code == 422
-    assert "line 2: the rating 3 is outside the scale -2:2" in site.refused("import", site.file("b,x,1\nb,y,3\n"))
+    assert "line 2, rating: 3 is outside the scale -2:2" in site.refused("import", site.file("b,x,1\nb,y,3\n"))
     assert stored(api, user="b") == []
     assert "TASTEGRAPH_SCALE" in site.refused("migrate", scale="0:10")
     site.run("migrate", scale="-2:10")
@@ -133,3 +135,48 @@ def test_a_stray_value_does_not_set_the_scale(local, stray):
 def test_a_rare_end_of_a_real_scale_is_not_stray(local):
     path = local.file("".join(f"u{n},i,{n % 10 + 1}\n" for n in range(1000)) + "u,i,0\n")
     assert "Scale: 0:10" in local.run("import", path)
+
+
+MIXED = HEADER + "a,x,1,10\na,y,2,10\na,z,3,10\na,z,4,5\na,w,,10\na,v,\\N,10\n"
+
+
+def test_a_dry_run_shows_the_summary_and_stores_nothing(site):
+    dry = site.run("import", site.file(MIXED), "--dry-run", scale="0:10")
+    assert "3 added" in dry
+    assert "Scale: 0:10" in dry
+    api = site.client()
+    assert api.get("/users/a").status_code == 404
+    assert api.post("/ratings", json={"user": "a", "item": "x", "rating": 9}).status_code == 422
+    rate(api, "a", "x", 1, timestamp=10)
+    rate(api, "a", "y", 1, timestamp=9)
+    for options in (["--dry-run"], []):
+        summary = site.run("import", site.file(MIXED), *options)
+        assert "Read 6 ratings: 1 added, 1 updated, 1 unchanged, 1 repeated, 2 skipped" in summary
+
+
+def test_bad_rows_can_be_skipped_but_doubt_cannot(local):
+    path = local.file(ROWS + "007,c,good\n007,d,9\n,e,3\n007,f,3,soon\n1.2E+11,g,3\n")
+    assert "--skip-bad-rows" in local.refused("import", path)
+    summary = local.run("import", path, "--skip-bad-rows", scale="1:5")
+    assert "2 added" in summary
+    assert "5 skipped" in summary
+    assert "line 4, rating: 9 is outside the scale" in summary
+    assert stored(local.client(), user="007") == CLEAN
+    assert "--date-order" in local.refused("import", local.file("a,b,1,03/04/2020\na,c,1"), "--skip-bad-rows")
+    assert "every row is bad" in local.refused("import", local.file("a,b,7\n"), "--skip-bad-rows")
+
+
+def test_an_import_that_is_killed_while_it_merges_stores_nothing(site):
+    site.run("import", site.file("a,b,1\na,c,5\n"))
+    path = site.file("".join(f"u{n // 100},i{n % 100},3\n" for n in range(60_000)))
+    # It dies once the ratings are written, just before the commit.
+    script = (
+        "import os; from tastegraph.app.cli import main;"
+        "from tastegraph.app.storage.staged_ratings import StagedRatings as S;"
+        "merge = S.merge; S.merge = lambda *given: (merge(*given), os.kill(os.getpid(), 9)); main()"
+    )
+    assert subprocess.run([sys.executable, "-c", script, "import", path], env=site.environment()).returncode == -9
+    api = site.client()
+    assert (stored(api, item="i1"), api.get("/users/u1").status_code) == ([], 404)
+    assert "60,000 added" in site.run("import", path)
+    assert predict(api, "u599", "i99")["user_known"]

@@ -3,18 +3,20 @@
 import math
 from dataclasses import dataclass
 from functools import partial
+from itertools import repeat
 
 import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
 
+from tastegraph.models import team
 from tastegraph.models.arrays import Ints
 from tastegraph.models.gcmc import GCMC
 from tastegraph.models.graph import RatingGraph
 from tastegraph.models.ratings import Ratings
 from tastegraph.models.sparse import SparseRows
-from tastegraph.models.training import Schedule, Steps
+from tastegraph.models.training import Loss, Schedule, Steps
 
 
 @dataclass(frozen=True)
@@ -39,12 +41,16 @@ class Objective:
         """Endless steps: each scores every rating or, above `batch_size`, one shuffled part of them."""
         ratings = ratings.sorted()
         parts = math.ceil(len(ratings) / self._network.config.batch_size)
-        whole = self.batch(ratings) if parts == 1 else None
-        while whole:
-            yield [partial(self.loss, whole)]
+
+        def step(rows: Ints) -> list[Loss]:
+            own, share = team.part_of(rows)
+            return [partial(self.loss, self.batch(ratings[own]), share)]
+
+        if parts == 1:
+            yield from repeat(step(np.arange(len(ratings))))
         while True:
             for rows in np.array_split(self._rng.permutation(len(ratings)), parts):
-                yield [partial(self.loss, self.batch(ratings[np.sort(rows)]))]
+                yield step(np.sort(rows))
 
     def batch(self, ratings: Ratings) -> Batch:
         """`ratings` must be sorted."""
@@ -62,7 +68,7 @@ class Objective:
             torch.from_numpy(self._network.levels.of(ratings.values)).to(device),
         )
 
-    def loss(self, batch: Batch) -> Tensor:
+    def loss(self, batch: Batch, share: float = 1.0) -> Tensor:
         network, graph, rate = self._network, self._graph, self._network.config.node_dropout or 0.0
         silent_users, silent_items = (self._rng.random(size) < rate for size in network.sizes)
         logits: Tensor = network(
@@ -70,7 +76,7 @@ class Objective:
             network.item_encoder.input(graph.items, batch.items, batch.item_features, silent_users),
             batch.pairs,
         )
-        return -logits.log_softmax(0).gather(0, batch.levels[None]).mean()
+        return -share * logits.log_softmax(0).gather(0, batch.levels[None]).mean()
 
 
 def schedule(network: GCMC, count: int) -> Schedule:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from tastegraph.models import team
 from tastegraph.models.config import IGMCConfig
 from tastegraph.models.graph import Nodes, RatingGraph
 from tastegraph.models.igmc import SubgraphNetwork
@@ -33,8 +34,9 @@ class Objective:
         while True:
             for batch in np.array_split(self.rng.permutation(len(ratings)), math.ceil(len(ratings) / size)):
                 seed = int(self.rng.integers(1, 2**31))
-                shards = np.array_split(batch, min(threads, len(batch) // _SMALLEST_SHARD or 1))
-                yield [partial(self.loss, ratings[rows], seed, len(rows) / len(batch)) for rows in shards]
+                own, share = team.part_of(batch)
+                shards = np.array_split(own, min(threads, len(own) // _SMALLEST_SHARD or 1))
+                yield [partial(self.loss, ratings[rows], seed, share * len(rows) / len(own)) for rows in shards]
 
     def loss(self, ratings: Ratings, seed: int, share: float = 1.0) -> Tensor:
         """The squared error in standard units plus ARR, times the `share` of its step that this batch is."""

@@ -17,7 +17,7 @@ _SPARE = 50
 """How many more items than asked for are weighed at first."""
 _COSTLY_DEPTH, _CHEAP_DEPTH = 500, 5000
 """How many more at most, should the first ones not settle the list."""
-_COSTLY_SLICE, _CHEAP_SLICE = 32, 1024
+_COSTLY_SLICE, _CHEAP_SLICE = 16, 1024
 
 
 class Eligible(NamedTuple):

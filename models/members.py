@@ -1,5 +1,6 @@
 """Training each member twice over: once without the held-out ratings, to be judged, and once to be served."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,6 +22,9 @@ from tastegraph.models.predictor import Predictor
 from tastegraph.models.ratings import Ratings
 from tastegraph.models.scale import Scale
 from tastegraph.models.training import Budget, Optimiser
+
+Observer = Callable[[str, float], None]
+"""Told a member's RMSE on held-out ratings, each time that training measures it."""
 
 _REFIT_SHARE = 0.2
 _JUDGED_SWEEPS = 0.3
@@ -45,11 +49,17 @@ class Run:
     scale: Scale
     config: Config
     device: torch.device
-    rng: np.random.Generator
+    seed: int
+    observe: Observer = lambda member, error: None
+
+    def rng(self, member: str) -> np.random.Generator:
+        """One for each member, so that processes that train only some of them still draw alike."""
+        return np.random.default_rng([self.seed, *member.encode()])
 
     def error(self, name: str, member: Member, held: Ratings) -> float:
         predictor = Predictor(Model({name: member}), self.holdout.graph, self.scale)
-        return rmse(predictor.rate(held.users, held.items), held.values)
+        self.observe(name, error := rmse(predictor.rate(held.users, held.items), held.values))
+        return error
 
     def affordable(self, seconds: float) -> Ratings:
         """As many held-out ratings as IGMC can score in the time, by a cautious guess at its speed."""
@@ -59,8 +69,11 @@ class Run:
 
 
 def train_factors(run: Run, budget: Budget) -> Pair:
-    sampler, sweeps = Sampler(run.config.factors, run.levels, run.holdout.graph, run.rng), run.config.factors.sweeps
+    sampler = Sampler(run.config.factors, run.levels, run.holdout.graph, run.rng("factors"))
+    sweeps = run.config.factors.sweeps
     judged = sampler.run(run.holdout.graph, round(_JUDGED_SWEEPS * sweeps) or 1, budget.part(0, _JUDGED_SWEEPS))
+    if len(run.holdout.held):
+        run.error("factors", judged, run.holdout.held)
     return Pair(judged, sampler.run(run.graph, sweeps, budget.part(_JUDGED_SWEEPS, 1)))
 
 
@@ -69,7 +82,7 @@ class GCMCTraining:
         self._run, holdout = run, run.holdout
         self._network = GCMC.for_graph(run.config.gcmc, run.levels, holdout.graph).to(run.device)
         self._optimiser = Optimiser(self._network, gcmc_training.schedule(self._network, len(holdout.fitted)))
-        self._steps = gcmc_training.Objective(self._network, holdout.graph, run.rng).steps(holdout.fitted)
+        self._steps = gcmc_training.Objective(self._network, holdout.graph, run.rng("gcmc")).steps(holdout.fitted)
 
     def advance(self, budget: Budget, until: float) -> Member:
         run, held = self._run, self._run.holdout.held
@@ -80,7 +93,7 @@ class GCMCTraining:
         """GC-MC learns each node, so it goes on to fit the held-out ratings too."""
         run, judged = self._run, self.advance(budget.part(0, 1 - _REFIT_SHARE), 1.0)
         self._network.learn_degrees(run.graph)
-        steps = gcmc_training.Objective(self._network, run.graph, run.rng).steps(run.ratings)
+        steps = gcmc_training.Objective(self._network, run.graph, run.rng("gcmc again")).steps(run.ratings)
         return Pair(judged, self._optimiser.resume(steps, _REFIT_SHARE, budget.part(1 - _REFIT_SHARE, 1)))
 
 
@@ -91,7 +104,7 @@ class IGMCTraining:
         self._schedule = igmc_training.schedule(run.config.igmc, len(holdout.fitted))
         self._optimiser = Optimiser(network, self._schedule)
         self._steps = igmc_training.with_thinned_graphs(
-            igmc_training.Objective(network, holdout.graph, run.levels, run.rng), holdout.fitted, holdout.nodes
+            igmc_training.Objective(network, holdout.graph, run.levels, run.rng("igmc")), holdout.fitted, holdout.nodes
         )
 
     def advance(self, budget: Budget, until: float) -> Member:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
+from tastegraph.models import team
 from tastegraph.models.arrays import Ints
 from tastegraph.models.blend import Blend
 from tastegraph.models.config import Config, ModelName
@@ -13,7 +14,7 @@ from tastegraph.models.graph import Nodes, RatingGraph
 from tastegraph.models.holdout import Holdout
 from tastegraph.models.levels import Levels
 from tastegraph.models.list_tuning import fit_lists
-from tastegraph.models.members import GCMCTraining, IGMCTraining, Pair, Run, train_factors
+from tastegraph.models.members import GCMCTraining, IGMCTraining, Observer, Pair, Run, train_factors
 from tastegraph.models.metrics import rmse
 from tastegraph.models.model import Member, Model
 from tastegraph.models.predictor import Predictor
@@ -58,22 +59,27 @@ def train(
     previous: Model | None = None,
     config: Config | None = None,
     seed: int = 0,
+    observe: Observer = lambda member, error: None,
 ) -> Trained:
-    """Train `which` members, keep the others from `previous`, and refit the lists."""
+    """Train `which` members, keep the others from `previous`, and refit the lists.
+
+    In a team, every process calls this with the same data. They share the graph models' steps.
+    """
     # Before the time is shared out, or a first run's compiling would use up the first member's whole share.
     compile_kernels()
-    torch.manual_seed(seed)
+    torch.manual_seed(seed + team.rank())
     graph, holdout = RatingGraph(data.ratings, data.nodes), Holdout.of(data.ratings, data.nodes)
-    levels, rng = Levels.fit(data.ratings.values), np.random.default_rng(seed)
-    run = Run(data.ratings, data.times, graph, holdout, levels, data.scale, config or Config(), device, rng)
+    levels = Levels.fit(data.ratings.values)
+    run = Run(data.ratings, data.times, graph, holdout, levels, data.scale, config or Config(), device, seed, observe)
 
     if which == "auto":
-        pairs = {"factors": train_factors(run, budget.part(0, 0.22))}
-        lists = fit_lists(run, Model({"factors": pairs["factors"].judged}), budget.part(0.22, 0.4))
+        pairs = {"factors": team.by_leader(lambda: train_factors(run, budget.part(0, 0.22)))}
+        weigher = Model({"factors": pairs["factors"].judged})
+        lists = team.by_leader(lambda: fit_lists(run, weigher, budget.part(0.22, 0.4)))
         pairs |= _train_graph_models(run, pairs["factors"].judged, budget.part(0.4, 0.95))
     else:
         # Biases weigh the trial lists: a kept member has been fitted to the held-out ratings.
-        lists = fit_lists(run, Model(), budget.part(0, 0.15))
+        lists = team.by_leader(lambda: fit_lists(run, Model(), budget.part(0, 0.15)))
         pairs = {which: (GCMCTraining if which == "gcmc" else IGMCTraining)(run).finish(budget.part(0.15, 0.95))}
     judged, errors = _judge(run, {name: pair.judged for name, pair in pairs.items()}, budget.part(0.95, 1))
 

@@ -12,11 +12,15 @@ from typing import Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from tastegraph.models import team
 
 N = TypeVar("N", bound=nn.Module)
 Loss = Callable[[], Tensor]
 Steps = Iterator[Sequence[Loss]]
-"""Each step's loss, as terms to add. Several terms are computed in parallel threads."""
+"""Each step's loss, as terms to add. Several terms are computed in parallel threads, and in a team
+each process has its own."""
 
 
 class TrainingError(Exception):
@@ -58,9 +62,22 @@ class Schedule:
     """The progress at which to keep earlier weights, for an ensemble."""
 
 
+class _Summed(nn.Module):
+    """A step's loss as a module's forward pass, which is what DistributedDataParallel watches."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, terms: Sequence[Loss]) -> Tensor:
+        # The processes' gradients are averaged, and their terms are meant to add up.
+        return torch.stack([term() for term in terms]).sum() * team.size()
+
+
 class Optimiser(Generic[N]):
     def __init__(self, network: N, schedule: Schedule) -> None:
         self.network = network
+        self._spread = DistributedDataParallel(_Summed(network), broadcast_buffers=False) if team.size() > 1 else None
         self.averaged = copy.deepcopy(network).eval().requires_grad_(False)
         self.snapshots: list[N] = []
         self._schedule = schedule
@@ -77,8 +94,10 @@ class Optimiser(Generic[N]):
         for done in self._train(steps, schedule.steps, budget, until) if not self._stopped else ():
             if len(self.snapshots) < sum(done >= point for point in schedule.snapshots):
                 self.snapshots.append(copy.deepcopy(self.averaged))
-            if validate and schedule.patience and int(done * schedule.checks) > self._checked:
-                self._checked, error = int(done * schedule.checks), validate(self.averaged)
+            if schedule.patience and int(done * schedule.checks) > self._checked:
+                self._checked = int(done * schedule.checks)
+                if math.isnan(error := team.agreed(validate(self.averaged) if validate and team.leads() else math.nan)):
+                    continue
                 self._waited += done > schedule.patient_until
                 if error < self._best_error:
                     self._best, self._best_error, self._waited = (copy.deepcopy(self.averaged), self._steps), error, 0
@@ -111,17 +130,21 @@ class Optimiser(Generic[N]):
             for taken, terms in enumerate(steps, 1):
                 self._step(terms, pool, threads, self._schedule.rate(self._done))
                 timed = (until - first) * (time.monotonic() - started) / seconds
-                self._done = min(first + max(taken / count, timed), until)
+                self._done = team.agreed(min(first + max(taken / count, timed), until))
                 budget.report((self._done - first) / (until - first))
                 yield self._done
                 if self._done == until:
                     return
 
     def _step(self, terms: Sequence[Loss], pool: ThreadPoolExecutor, threads: int, rate: float) -> None:
-        gradients = partial(_gradients, self._weights)
-        parts = list((pool.map if threads > 1 and len(terms) > 1 else map)(gradients, terms))
-        for weight, first, *others in zip(self._weights, *parts, strict=True):
-            weight.grad = sum(others, first).contiguous()
+        if self._spread:
+            self._adam.zero_grad()
+            _finite(self._spread(terms)).backward()
+        else:
+            gradients = partial(_gradients, self._weights)
+            parts = list((pool.map if threads > 1 and len(terms) > 1 else map)(gradients, terms))
+            for weight, first, *others in zip(self._weights, *parts, strict=True):
+                weight.grad = sum(others, first).contiguous()
         self._adam.param_groups[0]["lr"] = rate
         self._adam.step()
         self._steps += 1
@@ -143,10 +166,13 @@ def _single_threaded_workers() -> Iterator[tuple[ThreadPoolExecutor, int]]:
 
 
 def _gradients(weights: list[nn.Parameter], term: Loss) -> tuple[Tensor, ...]:
-    loss = term()
+    return torch.autograd.grad(_finite(term()), weights)
+
+
+def _finite(loss: Tensor) -> Tensor:
     if not loss.isfinite():
-        raise TrainingError("The loss is no longer finite, so training stopped.")
-    return torch.autograd.grad(loss, weights)
+        raise TrainingError("The loss is no longer finite (NaN or infinite), so training stopped.")
+    return loss
 
 
 def one_cycle(done: float, warm_up: float = 0.1) -> float:

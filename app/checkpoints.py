@@ -1,19 +1,31 @@
 """Checkpoints on their way between the models, the database and files."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from sqlalchemy import Connection
 
 from tastegraph.app.errors import InvalidInput
 from tastegraph.app.files.replacing import replacing
-from tastegraph.app.storage import versions
+from tastegraph.app.storage import jobs, versions
 from tastegraph.app.storage.database import Database
 from tastegraph.app.storage.revisions import read_state
+from tastegraph.app.values import format_timestamp
 from tastegraph.models.checkpoint import Checkpoint, CheckpointError
 
 CPU = torch.device("cpu")
+
+
+@dataclass(frozen=True)
+class ModelVersion:
+    version: int
+    active: bool
+    created_at: str
+    members: list[str]
+    from_other_data: bool
+    metrics: dict[str, Any]
 
 
 class ImportedModel(NamedTuple):
@@ -27,19 +39,33 @@ def store(connection: Connection, checkpoint: Checkpoint, *, activate: bool) -> 
     version = versions.add_version(connection, checkpoint.to_bytes(), members, checkpoint.metrics, checkpoint.origin)
     if activate:
         versions.activate(connection, version)
+    versions.prune(connection)
     return version
 
 
 def load(connection: Connection, version: int, device: torch.device) -> Checkpoint:
-    return _parse(versions.read_checkpoint(connection, version), f"Model version {version}", device)
+    return parse(versions.read_checkpoint(connection, version), f"Model version {version}", device)
 
 
-def activate(database: Database, version: int) -> None:
+def describe_versions(database: Database) -> list[ModelVersion]:
+    with database.read() as connection:
+        active = read_state(connection).active_version
+        return [_described(each, active) for each in versions.list_versions(connection)]
+
+
+def _described(each: versions.Version, active: int | None) -> ModelVersion:
+    created, foreign = format_timestamp(each.created_at) or "", each.origin_token is None
+    return ModelVersion(each.version, each.version == active, created, each.members, foreign, each.metrics)
+
+
+def activate(database: Database, version: int) -> ModelVersion:
     """Only a version that loads, since every replica is about to try."""
     with database.read() as connection:
         load(connection, version, CPU)
     with database.write() as connection:
         versions.activate(connection, version)
+        jobs.note_attempt(connection)
+        return _described(versions.read_version(connection, version), version)
 
 
 def export_file(database: Database, version: int, path: Path) -> None:
@@ -61,7 +87,7 @@ def import_file(database: Database, path: Path) -> ImportedModel:
 
 
 def read_file(path: Path, device: torch.device) -> Checkpoint:
-    return _parse(path.read_bytes(), str(path), device)
+    return parse(path.read_bytes(), str(path), device)
 
 
 def for_other_data(checkpoint: Checkpoint, path: Path) -> Checkpoint:
@@ -70,7 +96,7 @@ def for_other_data(checkpoint: Checkpoint, path: Path) -> Checkpoint:
     return Checkpoint(model, checkpoint.scale)
 
 
-def _parse(data: bytes, name: str, device: torch.device) -> Checkpoint:
+def parse(data: bytes, name: str, device: torch.device) -> Checkpoint:
     try:
         return Checkpoint.from_bytes(data, device)
     except CheckpointError as error:

@@ -6,7 +6,7 @@ import sys
 
 from typer import Typer
 
-from tastegraph.app import terminal
+from tastegraph.app import logs, terminal
 from tastegraph.app.commands import data, evaluate, serve, train, versions
 
 cli = Typer(
@@ -22,7 +22,7 @@ cli.add_typer(versions.group, name="models")
 
 
 def main() -> None:
-    terminal.start_logging()
+    logs.start()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     # As an exception, so that transactions roll back and a running job returns to the queue.

@@ -33,6 +33,10 @@ class Unavailable(TastegraphError):
     status = 503
 
 
+class DatabaseAway(Exception):
+    """The database does not answer in time, or is not whole."""
+
+
 @contextmanager
 def naming(place: str) -> Iterator[None]:
     """Begin the message of any invalid input with where it was found."""

@@ -1,6 +1,9 @@
 """Running the HTTP workers, and the trainer beside them."""
 
+import os
+import signal
 import socket
+import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -10,12 +13,15 @@ import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.supervisors import Multiprocess
 
+from tastegraph.app import logs
 from tastegraph.app.api.guard import is_loopback
 from tastegraph.app.errors import InvalidInput, Unavailable
+from tastegraph.app.processes import when_parent_ends
 from tastegraph.app.settings import Settings
 from tastegraph.app.storage.database import Database
-from tastegraph.app.terminal import start_logging
 from tastegraph.app.trainer import Trainer
+
+_GRACE_SECONDS, _STOPPING_SECONDS = 120, 10
 
 
 def check_address(settings: Settings, host: str, port: int) -> None:
@@ -31,14 +37,24 @@ def check_address(settings: Settings, host: str, port: int) -> None:
 
 
 def serve(settings: Settings, database: Database, host: str, port: int, workers: int, *, trainer: bool) -> None:
-    factory = partial(_create_app, settings)
-    # A worker is unresponsive while it imports torch, which can take a while on a cold disk.
     config = uvicorn.Config(
-        factory, host, port, factory=True, workers=workers, access_log=False, timeout_worker_healthcheck=120
+        partial(_create_app, settings),
+        host,
+        port,
+        factory=True,
+        workers=workers,
+        access_log=False,
+        log_config=None,
+        # A worker is unresponsive while it imports torch, which can take a while on a cold disk.
+        timeout_worker_healthcheck=120,
+        timeout_graceful_shutdown=_GRACE_SECONDS,
     )
     with _training(settings, database) if trainer else nullcontext():
         if workers > 1:
-            Multiprocess(config, [config.bind_socket()]).run()
+            with tempfile.TemporaryDirectory(prefix="tastegraph-metrics-") as folder:
+                # prometheus-client reads this when a worker imports it.
+                os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+                Multiprocess(config, [config.bind_socket()]).run()
             return
         server = uvicorn.Server(config)
         server.run()
@@ -49,17 +65,18 @@ def serve(settings: Settings, database: Database, host: str, port: int, workers:
 def _create_app(settings: Settings) -> ASGIApp:
     from tastegraph.app.api.application import create_app
 
-    start_logging()
+    logs.start()
+    when_parent_ends(lambda: os.kill(os.getpid(), signal.SIGTERM))
     return create_app(settings)
 
 
 @contextmanager
 def _training(settings: Settings, database: Database) -> Iterator[None]:
     trainer = Trainer(settings, database)
-    thread = threading.Thread(target=trainer.run, name="trainer")
+    thread = threading.Thread(target=trainer.run, name="trainer", daemon=True)
     thread.start()
     try:
         yield
     finally:
         trainer.stopping.set()
-        thread.join()
+        thread.join(_STOPPING_SECONDS)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import get_args
+from typing import Concatenate, ParamSpec, TypeVar, get_args
 
 import torch
 from pydantic import BaseModel
@@ -16,8 +16,11 @@ from tastegraph.app.errors import InvalidInput
 from tastegraph.app.live.batching import Batcher
 from tastegraph.app.live.cache import ResultCache
 from tastegraph.app.live.catalogue import Filters
+from tastegraph.app.live.live_error import LiveError
 from tastegraph.app.live.mirror import Mirror
 from tastegraph.app.live.view import View
+from tastegraph.app.live.watchdog import Watchdog
+from tastegraph.app.metrics import Metrics
 from tastegraph.app.settings import Settings
 from tastegraph.app.storage.database import Database
 from tastegraph.app.storage.ratings import write_ratings
@@ -29,29 +32,49 @@ from tastegraph.models.config import ModelName
 from tastegraph.models.predictor import UNKNOWN
 from tastegraph.models.warmup import compile_kernels
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
 _REQUESTS_A_COMMIT = 256
 
 
 class Service:
-    def __init__(self, database: Database, mirror: Mirror, cache: ResultCache) -> None:
-        self.database, self.mirror, self.cache = database, mirror, cache
+    def __init__(
+        self, database: Database, watchdog: Watchdog, mirror: Mirror, cache: ResultCache, metrics: Metrics
+    ) -> None:
+        self.database, self.watchdog, self.mirror, self.cache, self.metrics = database, watchdog, mirror, cache, metrics
         self.writes: Batcher[Sequence[Rating], int] = Batcher(
-            lambda requests: asyncio.to_thread(write_ratings, database, requests), _REQUESTS_A_COMMIT
+            lambda requests: self.stored(write_ratings, requests), _REQUESTS_A_COMMIT
         )
+        self.live_error = LiveError(mirror, metrics)
         self._single_pairs = {model: Batcher(partial(self._predict_pairs, model)) for model in get_args(ModelName)}
+
+    async def stored(self, function: Callable[Concatenate[Database, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Call a function of the database in a thread, and give up on it if the database goes away."""
+        return await self.watchdog.run(partial(function, self.database, *args, **kwargs))
 
     async def rate(self, ratings: Sequence[Rating]) -> int:
         """Store all of the ratings or none, and return how many changed. They are durable on return."""
-        return await self.writes.submit(ratings)
+        if changed := await self.writes.submit(ratings):
+            self.metrics.ratings.inc(changed)
+            self.live_error.offer(ratings)
+        return changed
 
     async def predict(self, pairs: Sequence[tuple[str, str]], model: ModelName) -> list[Prediction]:
-        return await scoring.predict(await self.mirror.fresh(), pairs, model)
+        answers = await scoring.predict(await self.mirror.fresh(), pairs, model)
+        fallbacks = sum(answer.model == "fallback" for answer in answers)
+        self.metrics.by_fallback.inc(fallbacks)
+        self.metrics.by_model.inc(len(answers) - fallbacks)
+        return answers
 
     async def predict_json(self, user: str, item: str, model: ModelName) -> bytes:
         async def compute(_: View) -> tuple[BaseModel, bool]:
             return await self._single_pairs[model].submit((user, item)), True
 
-        return await self._cached(f"predict {model}", user, item, compute)
+        body = await self._cached(f"predict {model}", user, item, compute)
+        # In an id, the quotes would be escaped.
+        (self.metrics.by_fallback if b',"model":"fallback"' in body else self.metrics.by_model).inc()
+        return body
 
     async def recommend_json(self, asked: scoring.ListRequest) -> bytes:
         async def compute(view: View) -> tuple[BaseModel, bool]:
@@ -86,7 +109,9 @@ class Service:
         nodes = view.user_keys.get(user, UNKNOWN), view.item_keys.get(item, UNKNOWN)
         # With the keys, since an id that is deleted and made again is someone else.
         key, stamp = f"{question}\0{user}\0{item}\0{nodes}", view.stamp
-        if (body := await self.cache.get(key, partial(view.still_holds, *nodes))) is None:
+        body = await self.cache.get(key, partial(view.still_holds, *nodes))
+        (self.metrics.cache_hits if body else self.metrics.cache_misses).inc()
+        if body is None:
             answer, lasting = await compute(view)
             body = answer.model_dump_json().encode()
             if lasting:
@@ -105,16 +130,21 @@ async def open_service(settings: Settings) -> AsyncIterator[Service]:
     device = device_of(settings)
     database = open_database(settings, upgrade=True)
     compile_kernels()
-    mirror = Mirror(database, device)
+    metrics, watchdog = Metrics(), Watchdog(database)
+    mirror = Mirror(database, device, watchdog, metrics)
     redis_url = settings.redis_url.get_secret_value() if settings.redis_url else None
     cache = ResultCache(settings.cache_ttl, redis_url, mirror.view.state.identity)
-    service = Service(database, mirror, cache)
-    following = asyncio.create_task(mirror.follow())
+    service = Service(database, watchdog, mirror, cache, metrics)
+    chores = [asyncio.create_task(chore) for chore in (mirror.follow(), service.live_error.measure())]
     try:
-        yield service
+        async with watchdog.watching():
+            try:
+                yield service
+            finally:
+                for chore in chores:
+                    chore.cancel()
+                await service.writes.drain()
+                await mirror.close()
     finally:
-        following.cancel()
-        await service.writes.drain()
         await cache.close()
-        await mirror.close()
         database.close()

@@ -7,6 +7,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Self
+from urllib.parse import urlsplit
 
 from platformdirs import user_data_path
 from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
@@ -30,6 +31,7 @@ class Settings(BaseSettings):
     api_key: SecretStr | None = None
     admin_key: SecretStr | None = None
     auto_retrain: bool = True
+    log_requests: bool = False
     cache_ttl: float = Field(60, ge=0, le=86_400, allow_inf_nan=False)
 
     @classmethod
@@ -64,6 +66,13 @@ class Settings(BaseSettings):
     def _redis_scheme(cls, url: SecretStr | None) -> SecretStr | None:
         if url and not url.get_secret_value().startswith(("redis://", "rediss://", "unix://")):
             raise ValueError("must start with redis://, rediss:// or unix://")
+        try:
+            parts = urlsplit(url.get_secret_value() if url else "")
+            misread = "@" in parts.path + parts.fragment or parts.port == 0
+        except ValueError:
+            misread = True
+        if misread:
+            raise ValueError("its host or port cannot be read; percent-encode any / ? or # in the password")
         return url
 
     @model_validator(mode="after")

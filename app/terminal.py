@@ -1,6 +1,5 @@
-"""What commands show: progress bars, tables, logs and failures."""
+"""What commands show: progress bars, tables and failures."""
 
-import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -10,10 +9,10 @@ from rich.table import Table
 
 
 @contextmanager
-def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
+def progress_bar(title: str, *, shown: bool = True) -> Iterator[Callable[[float], None]]:
     """Yields a function to call with the share of the work that is done."""
     columns = TextColumn(title, markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), refresh_per_second=2) as progress:
+    with Progress(*columns, console=Console(stderr=True), refresh_per_second=2, disable=not shown) as progress:
         task = progress.add_task(title, total=1)
         try:
             yield lambda done: progress.update(task, completed=done)
@@ -32,19 +31,12 @@ def print_table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> No
     Console(width=120, markup=False, highlight=False).print(table)
 
 
-def start_logging() -> None:
-    logging.basicConfig(format="%(levelname)s:     %(message)s")
-    logging.getLogger("tastegraph").setLevel(logging.INFO)
-
-
 def explain(error: Exception) -> str | None:
     """One line for a failure that is not a bug, and None for one that is."""
-    from sqlalchemy.exc import DBAPIError
-
     from tastegraph.app.errors import TastegraphError
     from tastegraph.app.storage.database import FAILURES, describe_failure
 
-    if isinstance(error, (DBAPIError, *FAILURES)):
+    if isinstance(error, FAILURES):
         return f"The database failed: {describe_failure(error)}. Check it, and TASTEGRAPH_DATABASE_URL."
     if isinstance(error, MemoryError):
         return "Out of memory."

@@ -9,11 +9,16 @@ import os
 import signal
 import threading
 import time
+from contextlib import suppress
 from ctypes import c_double
+from multiprocessing.connection import Connection
+from typing import Any
 
+from tastegraph.app import logs
 from tastegraph.app.errors import TastegraphError
+from tastegraph.app.processes import begin_in_background
 from tastegraph.app.settings import Settings
-from tastegraph.app.storage import jobs
+from tastegraph.app.storage import contents, jobs
 from tastegraph.app.storage.database import FAILURES, Database, describe_failure
 from tastegraph.app.storage.revisions import read_state
 
@@ -21,95 +26,119 @@ _log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.5
 _MOST_BUSY_POLLS = 60
+_LEASE_LOST = 75
 
 
 class Trainer:
     def __init__(self, settings: Settings, database: Database) -> None:
         self._settings, self._database = settings, database
-        self._seen_revision, self._busy_polls = -1, 0
+        self._seen, self._busy_polls = -1, 0
+        self._count, self._counted_at = 0, -1
         self.stopping = threading.Event()
 
     def run(self) -> None:
         while not self.stopping.is_set():
             try:
-                if self._settings.auto_retrain and self._writes_have_paused():
-                    jobs.enqueue_first_model(self._database)
+                if self._settings.auto_retrain:
+                    self._retrain_if_due()
                 if job := jobs.claim(self._database):
                     self._supervise(job)
-            except FAILURES as error:
-                _log.warning("The trainer cannot reach the database: %s", describe_failure(error))
-                self.stopping.wait(5)
+            except (*FAILURES, OSError, TastegraphError) as error:
+                _log.warning("The trainer must wait: %s", describe_failure(error))
+                self.stopping.wait(2)
             self.stopping.wait(_POLL_SECONDS)
 
-    def _writes_have_paused(self) -> bool:
-        """A first model waits for a burst of ratings to end, but not for ever."""
+    def _retrain_if_due(self) -> None:
+        """It waits for a burst of ratings to end, but not for ever."""
         with self._database.read() as connection:
-            revision = read_state(connection).revision
-        paused, self._seen_revision = revision == self._seen_revision, revision
-        self._busy_polls = 0 if paused else self._busy_polls + 1
-        return paused or self._busy_polls > _MOST_BUSY_POLLS
+            changed = read_state(connection).ratings_changed
+            self._seen, self._busy_polls = changed, 0 if changed == self._seen else self._busy_polls + 1
+            if 0 < self._busy_polls <= _MOST_BUSY_POLLS:
+                return
+            # Counting reads every row, so it is redone only when the count may be off by a thousandth.
+            if abs(changed - self._counted_at) > self._count / 1000:
+                self._count, self._counted_at = contents.count_rows(connection, "ratings"), changed
+        jobs.enqueue_if_due(self._database, self._count)
 
     def _supervise(self, job: jobs.Job) -> None:
         _log.info("Job %s: training %s.", job.id, job.model)
         context = multiprocessing.get_context("spawn")
-        progress = context.RawValue(c_double, 0.0)
-        process = context.Process(target=_work, args=(self._settings, job, progress), daemon=True)
+        progress, renewed = context.RawValue(c_double, 0.0), context.RawValue(c_double, time.monotonic())
+        inbox, outbox = context.Pipe(duplex=False)
+        process = context.Process(target=_work, args=(self._settings, job, progress, renewed, outbox), daemon=True)
         process.start()
-        # Neither ending changes a job that has already recorded its own.
+        outbox.close()
+        news: dict[str, Any] = {"error": None, "curves": None}
+        # No ending changes a job that has recorded its own, been cancelled or passed to another trainer.
         ending: dict[str, object] = {"status": "queued", "progress": 0, "attempt": job.attempt - 1}
         try:
-            while process.is_alive() and not self.stopping.is_set() and self._renew(job, progress.value):
+            while process.is_alive() and not self.stopping.is_set() and self._renew(job, progress, renewed, news):
                 process.join(_POLL_SECONDS)
-            if process.exitcode not in (None, -signal.SIGTERM):
-                error = f"The training process ended with code {process.exitcode}. It may have run out of memory."
-                ending = {"status": "failed", "error": error}
+                with suppress(EOFError, OSError):
+                    while inbox.poll():
+                        news |= inbox.recv()
+            if news["error"]:
+                ending = {"status": "failed", "error": news["error"]}
+            elif process.exitcode not in (None, -signal.SIGTERM):
+                ending = {"status": "queued", "progress": 0, "error": _cause_of_death(process.exitcode or 0)}
         finally:
             process.kill()
             process.join()
+            inbox.close()
             self._record(job, **ending)
         ended = jobs.get_job(self._database, job.id)
-        _log.info("Job %s: %s. %s", job.id, ended.status, ended.error or "")
+        _log.info("Job %s: %s. %s", job.id, ended.status, ended.error or ended.reason or "")
 
-    def _renew(self, job: jobs.Job, progress: float) -> bool:
-        """False once the job has ended or passed to another trainer. A brief outage does not end it."""
+    def _renew(self, job: jobs.Job, progress: c_double, renewed: c_double, news: dict[str, Any]) -> bool:
+        """False once the job is no longer this trainer's. An outage shorter than the lease does not end it."""
+        asked = time.monotonic()
         try:
-            return self._record(job, progress=min(progress, 0.99))
+            held = self._record(job, progress=min(progress.value, 0.99), curves=news["curves"])
         except FAILURES:
             return True
+        renewed.value = asked
+        return held
 
     def _record(self, job: jobs.Job, **values: object) -> bool:
         with self._database.write() as connection:
             return jobs.record(connection, job, **values)
 
 
-def _work(settings: Settings, job: jobs.Job, progress: c_double) -> None:
+def _cause_of_death(code: int) -> str:
+    if code == _LEASE_LOST:
+        return f"The training process stopped, because its lease could not be renewed for {jobs.LEASE_SECONDS} s."
+    return f"The training process ended with code {code}. It may have been killed for lack of memory."
+
+
+def _work(settings: Settings, job: jobs.Job, progress: c_double, renewed: c_double, outbox: Connection) -> None:
     started = time.monotonic()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    os.nice(10)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    begin_in_background()
+    logs.start()
+    threading.Thread(target=_exit_with_lease, args=[renewed], daemon=True).start()
     # Threads that spin while they wait would take the server's core.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    from tastegraph.app import checkpoints
-    from tastegraph.app.training import Plan, device_of, train_stored
+    from tastegraph.app.retraining import run_job
+    from tastegraph.app.training import Plan, device_of
 
     def report(done: float) -> None:
         progress.value = done
 
-    database = Database(settings)
+    def draw(curves: jobs.Curves) -> None:
+        outbox.send({"curves": curves})
+
     try:
-        checkpoint = train_stored(database, Plan(job.model, device_of(settings), started, job.budget_seconds, report))
-        with database.write() as connection:
-            version = checkpoints.store(connection, checkpoint, activate=True)
-            if not jobs.record(connection, job, status="succeeded", progress=1, version=version, activated=True):
-                raise TastegraphError("Another trainer has taken the job over.")
+        plan = Plan(job.model, device_of(settings), started, job.budget_seconds, report, draw=draw)
+        run_job(Database(settings), job, plan)
+    except FAILURES as error:
+        outbox.send({"error": f"The database failed, so no version was stored: {describe_failure(error)}"})
     except Exception as error:
         if not isinstance(error, TastegraphError):
             _log.exception("Job %s failed.", job.id)
-        with database.write() as connection:
-            jobs.record(connection, job, status="failed", error=describe_failure(error) or type(error).__name__)
+        outbox.send({"error": describe_failure(error) or type(error).__name__})
 
 
-def _exit_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
+def _exit_with_lease(renewed: c_double) -> None:
+    """Stop before another trainer can take the job, even if this one is frozen or cut off from the database."""
+    while time.monotonic() < renewed.value + jobs.LEASE_SECONDS - 2:
+        time.sleep(0.25)
+    os._exit(_LEASE_LOST)

@@ -1,9 +1,11 @@
 """Training on a snapshot, for the command line, for jobs and for evaluation alike."""
 
 import json
+import math
+import time
 import tomllib
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import torch
@@ -12,9 +14,11 @@ from pydantic import TypeAdapter, ValidationError
 from tastegraph.app import checkpoints
 from tastegraph.app.errors import InvalidInput, TastegraphError
 from tastegraph.app.settings import Settings
+from tastegraph.app.storage import versions
 from tastegraph.app.storage.database import Database
+from tastegraph.app.storage.jobs import Curves
 from tastegraph.app.storage.snapshot import Snapshot
-from tastegraph.models import gate, pipeline
+from tastegraph.models import gate, pipeline, team
 from tastegraph.models.checkpoint import Checkpoint
 from tastegraph.models.config import Config, ModelName
 from tastegraph.models.devices import DeviceError, resolve_device
@@ -35,6 +39,8 @@ class Plan:
     report: Callable[[float], None]
     config: Config = field(default_factory=Config)
     seed: int = 0
+    draw: Callable[[Curves], None] = lambda curves: None
+    """Told the learning curves, each time that they grow."""
 
 
 def device_of(settings: Settings) -> torch.device:
@@ -60,13 +66,28 @@ def read_config(path: Path | None) -> Config:
         raise InvalidInput(f"{path} is not TOML in UTF-8: {error}.") from None
 
 
-def train_stored(database: Database, plan: Plan) -> Checkpoint:
-    with database.read() as connection:
-        snapshot, previous = Snapshot.read(connection, dated=True), None
-        if plan.which != "auto" and (active := snapshot.state.active_version):
-            previous = checkpoints.load(connection, active, plan.device).model
-    kept = ~gate.is_reserved(snapshot.ratings, gate.reserved_share(len(snapshot.ratings)))
-    return train(snapshot.keeping(kept), plan, previous)
+def train_stored(database: Database, plan: Plan, spare_seconds: float = 0) -> Checkpoint:
+    """Its metrics say what share of the ratings the gate can judge it on, and how many had changed by then."""
+
+    def read() -> tuple[Snapshot, bytes | None]:
+        with database.read() as connection:
+            snapshot = Snapshot.read(connection, dated=True)
+            kept = snapshot.state.active_version if plan.which != "auto" else None
+            return snapshot, None if kept is None else versions.read_checkpoint(connection, kept)
+
+    snapshot, kept = team.by_leader(read)
+    previous = checkpoints.parse(kept, "The active version", plan.device) if kept else None
+    share, count = gate.reserved_share(len(snapshot.ratings)), len(snapshot.ratings)
+    snapshot = snapshot.keeping(~gate.is_reserved(snapshot.ratings, share))
+    trained = train(snapshot, plan, previous.model if previous else None, spare_seconds)
+    share = min(share, unseen_share(previous)) if previous else share
+    metrics = {"ratings": count, "reserved_share": share, "ratings_changed": snapshot.state.ratings_changed}
+    return replace(trained, metrics=trained.metrics | metrics)
+
+
+def unseen_share(checkpoint: Checkpoint) -> float:
+    """The share of the ratings that no member was fitted to. A model from other data has seen none of them."""
+    return 1.0 if checkpoint.origin is None else float(checkpoint.metrics.get("reserved_share", 0))
 
 
 def train(snapshot: Snapshot, plan: Plan, previous: Model | None = None, spare_seconds: float = 0) -> Checkpoint:
@@ -76,6 +97,13 @@ def train(snapshot: Snapshot, plan: Plan, previous: Model | None = None, spare_s
         raise InvalidInput("There are no ratings to train on. Import some with `tastegraph import FILE`.")
     seconds = plan.seconds or pipeline.default_budget(len(ratings))
     seconds -= seconds * _SAVING_SHARE + _SAVING_SECONDS + min(spare_seconds, seconds / 2)
+    curves: Curves = {}
+
+    def observe(member: str, error: float) -> None:
+        if math.isfinite(error):
+            curves.setdefault(member, []).append((round(time.monotonic() - plan.started, 2), error))
+            plan.draw(curves)
+
     try:
         trained = pipeline.train(
             pipeline.Data(ratings, snapshot.nodes, state.scale, snapshot.times),
@@ -85,8 +113,9 @@ def train(snapshot: Snapshot, plan: Plan, previous: Model | None = None, spare_s
             previous=previous,
             config=plan.config,
             seed=plan.seed,
+            observe=observe,
         )
     except TrainingError as error:
         raise TastegraphError(str(error)) from error
-    metrics = {"ratings": len(ratings), "held_out_rmse": trained.held_out_rmse}
+    metrics = {"ratings": len(ratings), "held_out_rmse": trained.held_out_rmse, "curves": curves}
     return Checkpoint(trained.model, state.scale, state.token, metrics)

@@ -41,7 +41,9 @@ def parse_id(value: object) -> str:
         value = str(int(value))
     if not isinstance(value, str):
         raise InvalidInput(f"an id is text or a whole number, not {quoted(value)}")
-    if not 1 <= len(value) <= MAX_ID_LENGTH:
+    if not value:
+        raise InvalidInput(f"it is empty, and an id has 1 to {MAX_ID_LENGTH} characters")
+    if len(value) > MAX_ID_LENGTH:
         raise InvalidInput(f"an id has 1 to {MAX_ID_LENGTH} characters, and this one has {len(value)}")
     if _NOT_TEXT.search(value):
         raise InvalidInput(f"an id is text with no control characters, unlike {quoted(value)}")

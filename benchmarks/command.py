@@ -2,16 +2,17 @@
 
 import json
 import os
-import socket
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 import httpx
+
+from benchmarks.servers import Server, free_port
 
 COMMAND = str(Path(sys.executable).with_name("tastegraph"))
 AWAY = Path(sys.executable).parent
@@ -41,24 +42,9 @@ def evaluate(*options: object) -> tuple[dict[str, Any], float]:
 
 @contextmanager
 def serving(*arguments: object, **settings: object) -> Iterator[httpx.Client]:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        port = listener.getsockname()[1]
+    port = free_port()
     command = [COMMAND, "serve", "--port", str(port), "--no-trainer", *map(str, arguments)]
-    server = subprocess.Popen(command, env=environment(**settings), cwd=AWAY, stderr=subprocess.DEVNULL)
-    try:
-        with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=600) as client:
-            while not answers(client, "/readyz"):
-                if server.poll() is not None:
-                    sys.exit("The server did not start.")
+    with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=600) as client:
+        options = {"env": environment(**settings), "cwd": AWAY}
+        with closing(Server(str(client.base_url), command, lambda: client.get("/readyz").is_success, **options)):
             yield client
-    finally:
-        server.terminate()
-        server.wait()
-
-
-def answers(client: httpx.Client, path: str) -> bool:
-    try:
-        return client.get(path).is_success
-    except httpx.TransportError:
-        time.sleep(0.1)
-        return False

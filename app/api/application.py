@@ -6,16 +6,24 @@ from importlib.metadata import version
 from typing import Any
 
 from fastapi import FastAPI
+from starlette.types import ASGIApp
 
 from tastegraph.app.api import admin, catalogue, lists, predictions, probes, problems, ratings, transfers
-from tastegraph.app.api.body_limit import BodyLimit
+from tastegraph.app.api.admission import Admission
 from tastegraph.app.api.guard import PUBLIC_PATHS, Guard
+from tastegraph.app.api.observer import Observer
 from tastegraph.app.service import open_service
 from tastegraph.app.settings import Settings
 from tastegraph.app.transfers import Transfers
 
 
 class _App(FastAPI):
+    log_requests = False
+
+    def build_middleware_stack(self) -> ASGIApp:
+        """Outside the handler of last resort, so that a 500 is counted and has its id too."""
+        return Observer(super().build_middleware_stack(), log_all=self.log_requests)
+
     def openapi(self) -> dict[str, Any]:
         """Describe the key that `Guard` checks, which FastAPI cannot see."""
         schema = super().openapi()
@@ -45,6 +53,7 @@ def create_app(settings: Settings) -> FastAPI:
         app.include_router(feature.router)
     problems.install(app)
     api_key = settings.api_key.get_secret_value() if settings.api_key else None
-    app.add_middleware(BodyLimit)
+    app.log_requests = settings.log_requests
+    app.add_middleware(Admission)
     app.add_middleware(Guard, api_key=api_key, admin_key=settings.resolve_admin_key())
     return app

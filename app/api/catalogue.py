@@ -64,78 +64,78 @@ class AcceptedRows(BaseModel):
 
 
 @router.get("/users/{user:id}")
-def get_user(request: Request, user: UrlId) -> User:
-    return _user(catalogue.get(service_of(request).database, USERS, user))
+async def get_user(request: Request, user: UrlId) -> User:
+    return _user(await service_of(request).stored(catalogue.get, USERS, user))
 
 
 @router.put("/users/{user:id}")
-def replace_user(request: Request, user: UrlId, body: UserBody) -> User:
+async def replace_user(request: Request, user: UrlId, body: UserBody) -> User:
     """Create the user, or replace every field. Ratings stay."""
-    return _user(_edit_one(request, USERS, user, dict(body)))
+    return _user(await _edit_one(request, USERS, user, dict(body)))
 
 
 @router.patch("/users/{user:id}")
-def change_user(request: Request, user: UrlId, body: UserBody) -> User:
+async def change_user(request: Request, user: UrlId, body: UserBody) -> User:
     """Create the user, or change the fields given."""
-    return _user(_edit_one(request, USERS, user, _given(body)))
+    return _user(await _edit_one(request, USERS, user, _given(body)))
 
 
 @router.delete("/users/{user:id}", status_code=204)
-def delete_user(request: Request, user: UrlId) -> None:
+async def delete_user(request: Request, user: UrlId) -> None:
     """Delete the user's id, ratings, features and links."""
-    deletion.delete_node(service_of(request).database, USERS, user)
+    await service_of(request).stored(deletion.delete_node, USERS, user)
 
 
 @router.post("/users")
-def change_users(request: Request, body: Annotated[list[UserRow], InBody(max_length=MAX_BATCH)]) -> AcceptedRows:
+async def change_users(request: Request, body: Annotated[list[UserRow], InBody(max_length=MAX_BATCH)]) -> AcceptedRows:
     """Create users or change the fields and features given, all or nothing."""
-    return _edit_many(request, USERS, body)
+    return await _edit_many(request, USERS, body)
 
 
 @router.get("/items/{item:id}")
-def get_item(request: Request, item: UrlId) -> Item:
-    return _item(catalogue.get(service_of(request).database, ITEMS, item))
+async def get_item(request: Request, item: UrlId) -> Item:
+    return _item(await service_of(request).stored(catalogue.get, ITEMS, item))
 
 
 @router.put("/items/{item:id}")
-def replace_item(request: Request, item: UrlId, body: ItemBody) -> Item:
+async def replace_item(request: Request, item: UrlId, body: ItemBody) -> Item:
     """Create the item, or replace every field. Ratings stay."""
-    return _item(_edit_one(request, ITEMS, item, dict(body)))
+    return _item(await _edit_one(request, ITEMS, item, dict(body)))
 
 
 @router.patch("/items/{item:id}")
-def change_item(request: Request, item: UrlId, body: ItemBody) -> Item:
+async def change_item(request: Request, item: UrlId, body: ItemBody) -> Item:
     """Create the item, or change the fields given."""
-    return _item(_edit_one(request, ITEMS, item, _given(body)))
+    return _item(await _edit_one(request, ITEMS, item, _given(body)))
 
 
 @router.delete("/items/{item:id}", status_code=204)
-def delete_item(request: Request, item: UrlId) -> None:
+async def delete_item(request: Request, item: UrlId) -> None:
     """Delete the item with its ratings and links. To keep what its ratings teach, hide it instead."""
-    deletion.delete_node(service_of(request).database, ITEMS, item)
+    await service_of(request).stored(deletion.delete_node, ITEMS, item)
 
 
 @router.post("/items")
-def change_items(request: Request, body: Annotated[list[ItemRow], InBody(max_length=MAX_BATCH)]) -> AcceptedRows:
+async def change_items(request: Request, body: Annotated[list[ItemRow], InBody(max_length=MAX_BATCH)]) -> AcceptedRows:
     """Create items or change the fields and features given, all or nothing."""
-    return _edit_many(request, ITEMS, body)
+    return await _edit_many(request, ITEMS, body)
 
 
 def _given(body: Body) -> dict[str, Any]:
     return {name: getattr(body, name) for name in body.model_fields_set}
 
 
-def _edit_one(request: Request, kind: Kind, id: str, fields: dict[str, Any]) -> Description:
+async def _edit_one(request: Request, kind: Kind, id: str, fields: dict[str, Any]) -> Description:
     if fields.pop(kind.name, None) not in (None, id):
         raise InvalidInput(f"{kind.name}: it differs from the id in the path; leave it out")
-    edited = catalogue.edit(service_of(request).database, kind, [Edit(id, fields)])
+    edited = await service_of(request).stored(catalogue.edit, kind, [Edit(id, fields)])
     assert edited is not None
     return edited
 
 
-def _edit_many(request: Request, kind: Kind, rows: Sequence[Body]) -> AcceptedRows:
+async def _edit_many(request: Request, kind: Kind, rows: Sequence[Body]) -> AcceptedRows:
     edits = (Edit(fields.pop(kind.name), fields, merge_features=True) for fields in map(_given, rows))
-    catalogue.edit(service_of(request).database, kind, edits)
+    await service_of(request).stored(catalogue.edit, kind, edits)
     return AcceptedRows(accepted=len(rows))
 
 

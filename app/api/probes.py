@@ -1,10 +1,16 @@
-"""Liveness and readiness."""
+"""Liveness, readiness and metrics."""
 
-from fastapi import APIRouter, Request
+from contextlib import suppress
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic import BaseModel
 
 from tastegraph.app.answers import Version
 from tastegraph.app.api.fields import service_of
+from tastegraph.app.metrics import read_stored
+from tastegraph.app.storage.database import FAILURES
 
 router = APIRouter(tags=["probes"])
 
@@ -27,3 +33,12 @@ async def healthz() -> Alive:
 async def readyz(request: Request) -> Ready:
     """The database answers, and this process has caught up with it. No trained model is needed."""
     return Ready(version=(await service_of(request).mirror.fresh()).active.version)
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+async def metrics(request: Request) -> Response:
+    """Prometheus metrics, over all of this server's workers. It answers while the database is away too."""
+    service, stored = service_of(request), None
+    with suppress(*FAILURES):
+        stored = await service.stored(read_stored)
+    return Response(service.metrics.exposition(stored), media_type=CONTENT_TYPE_LATEST)

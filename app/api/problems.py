@@ -1,7 +1,6 @@
 """Every error, as `application/problem+json` (RFC 9457)."""
 
 import json
-import logging
 from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
@@ -10,13 +9,13 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from tastegraph.app.errors import TastegraphError
-from tastegraph.app.storage.database import FAILURES, describe_failure
-
-_log = logging.getLogger(__name__)
+from tastegraph.app.storage.database import FAILURES, describe_failure, is_full
 
 MEDIA_TYPE = "application/problem+json"
+RETRY = {"Retry-After": "2"}
 _ERRORS_SHOWN = 5
 
 
@@ -29,7 +28,7 @@ class Problem(BaseModel):
 _CONTENT = {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}
 RESPONSES: dict[int | str, dict[str, Any]] = {
     "4XX": {"description": "The request is at fault", "content": _CONTENT},
-    503: {"description": "The database is unavailable", "content": _CONTENT},
+    503: {"description": "The database is unavailable, or the server is overloaded", "content": _CONTENT},
 }
 
 
@@ -40,13 +39,13 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) 
 
 
 def install(app: FastAPI) -> None:
-    for kind in (TastegraphError, RequestValidationError, HTTPException, Exception, *FAILURES):
+    for kind in (TastegraphError, RequestValidationError, HTTPException, ClientDisconnect, Exception, *FAILURES):
         app.add_exception_handler(kind, _render)
 
 
 async def _render(request: Request, error: Exception) -> Response:
     if isinstance(error, TastegraphError):
-        return problem(error.status, str(error))
+        return problem(error.status, str(error), RETRY if error.status in (429, 503) else None)
     if isinstance(error, RequestValidationError):
         return problem(422, "; ".join(map(_describe, error.errors()[:_ERRORS_SHOWN])))
     if isinstance(error, HTTPException):
@@ -58,8 +57,11 @@ async def _render(request: Request, error: Exception) -> Response:
             error.headers,
         )
     if isinstance(error, FAILURES):
-        _log.error("The database failed: %s", describe_failure(error))
-        return problem(503, "The database is unavailable. Try again shortly.", {"Retry-After": "2"})
+        request.scope["state"]["cause"] = describe_failure(error)
+        state = "has a full disk, so nothing was stored" if is_full(error) else "is unavailable"
+        return problem(503, f"The database {state}. Try again shortly.", RETRY)
+    if isinstance(error, ClientDisconnect):
+        return problem(400, "body: the connection closed before it ended")
     return problem(500, "The service failed. Its log has the cause.")
 
 

@@ -60,7 +60,7 @@ async def rate(request: Request, body: Annotated[OneOrMany, InBody()]) -> Accept
 
 
 @router.get("/ratings")
-def list_ratings(
+async def list_ratings(
     request: Request,
     user: UrlId | None = None,
     item: UrlId | None = None,
@@ -72,7 +72,7 @@ def list_ratings(
         raise InvalidInput("user, item: give at least one of them")
     with naming("cursor"):
         after = cursors.read_position(cursor) if cursor else None
-    rows, end = stored.list_ratings(service_of(request).database, user, item, limit, after)
+    rows, end = await service_of(request).stored(stored.list_ratings, user, item, limit, after)
     return RatingsPage(
         ratings=[
             StoredRating(user=row.user, item=row.item, rating=row.rating, timestamp=format_timestamp(row.timestamp))
@@ -83,6 +83,6 @@ def list_ratings(
 
 
 @router.delete("/ratings", status_code=204)
-def delete_rating(request: Request, user: UrlId, item: UrlId) -> None:
+async def delete_rating(request: Request, user: UrlId, item: UrlId) -> None:
     """Delete one rating, if it is there. The user and the item stay."""
-    deletion.delete_rating(service_of(request).database, user, item)
+    await service_of(request).stored(deletion.delete_rating, user, item)

@@ -11,6 +11,8 @@ from fastapi import APIRouter, Query, Request
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from tastegraph.app.api.fields import service_of
+from tastegraph.app.errors import Unavailable
 from tastegraph.app.files.importing import Summary
 from tastegraph.app.files.kinds import DateOrder, ExportFormat, FileKind, ImportOptions
 from tastegraph.app.transfers import Transfers
@@ -59,8 +61,11 @@ async def import_file(request: Request, query: Annotated[ImportQuery, Query()]) 
     options = ImportOptions(**query.model_dump(exclude={"name", "format"}))
     with tempfile.NamedTemporaryFile(prefix="tastegraph-") as upload:
         async for chunk in request.stream():
-            await asyncio.to_thread(upload.write, chunk)
-        upload.flush()
+            try:
+                await asyncio.to_thread(upload.write, chunk)
+                upload.flush()
+            except OSError as error:
+                raise Unavailable(f"The upload cannot be kept, so nothing was stored: {error.strerror}.") from None
         return await _transfers(request).import_file(Path(upload.name), options, query.name)
 
 
@@ -88,5 +93,6 @@ def _chunks(file: IO[bytes]) -> Iterator[bytes]:
 
 
 def _transfers(request: Request) -> Transfers:
+    service_of(request).watchdog.check()
     transfers: Transfers = request.scope["state"]["transfers"]
     return transfers

@@ -20,7 +20,7 @@ def train(
     config: ConfigFile = None,
     seed: Seed = 0,
 ) -> None:
-    """Train on the stored ratings, and activate the result."""
+    """Train on the stored ratings, and activate the result. Under torchrun, the processes share the work."""
     started = time.monotonic()
     train_and_activate(*connect(), started, budget, model, config, seed)
 
@@ -35,13 +35,18 @@ def train_and_activate(
     seed: int = 0,
 ) -> None:
     from tastegraph.app import checkpoints
+    from tastegraph.app.storage import jobs
     from tastegraph.app.training import Plan, device_of, read_config, train_stored
+    from tastegraph.models import team
 
-    with progress_bar("Training") as report:
-        plan = Plan(model, device_of(settings), started, budget, report, read_config(config), seed)
-        checkpoint = train_stored(database, plan)
-        with database.write() as connection:
-            version = checkpoints.store(connection, checkpoint, activate=True)
+    with team.joined(device_of(settings)) as device:
+        with progress_bar("Training", shown=team.leads()) as report:
+            checkpoint = train_stored(database, Plan(model, device, started, budget, report, read_config(config), seed))
+        if not team.leads():
+            return
+    with database.write() as connection:
+        version = checkpoints.store(connection, checkpoint, activate=True)
+        jobs.note_attempt(connection, checkpoint.metrics["ratings_changed"])
     print(f"Version {version} is active, trained on {checkpoint.metrics['ratings']:,} ratings.")
     if errors := checkpoint.metrics["held_out_rmse"]:
         print("RMSE on held-out ratings:", ", ".join(f"{name} {error:.4f}" for name, error in errors.items()))

@@ -32,10 +32,11 @@ def list_() -> None:
             ", ".join(each.members) + ("" if each.origin_token else " (from other data)"),
             each.metrics.get("ratings"),
             min(each.metrics.get("held_out_rmse", {}).values(), default=None),
+            {True: "passed", False: "held back", None: None}[each.metrics.get("gate", {}).get("passed")],
         ]
         for each in versions
     ]
-    print_table(["Version", "Created", "Models", "Ratings", "Best held-out RMSE"], rows)
+    print_table(["Version", "Created", "Models", "Ratings", "Best held-out RMSE", "Gate"], rows)
 
 
 @group.command()

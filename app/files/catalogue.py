@@ -109,6 +109,8 @@ class CatalogueFile:
     def _tidied(self, cells: list[str]) -> list[str]:
         cells = self._layout.tidy(cells) if self._layout else cells
         check_width(cells, len(self._names))
+        if len(cells) == 1 < len(self._names):
+            raise InvalidInput(f"{quoted(cells[0])} stands alone, like a note, where {len(self._names)} cells belong")
         return cells
 
     def _survey(self) -> dict[int, _Survey]:
@@ -125,7 +127,7 @@ class CatalogueFile:
             return cell.as_object(text) or {}
         if column.numbers:
             cell.refuse_ambiguous(text, self._table.separator)
-            value = float(text.replace(",", "."))
+            value = cell.number(text) or 0.0
             return {name: int(value) if value.is_integer() and abs(value) < 2**53 else value}
         read = cell.flag if column.certain_flags else cell.as_list if column.lists else cell.as_text
         return {name: read(text)}

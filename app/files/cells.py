@@ -11,13 +11,14 @@ from pydantic_core import from_json
 from tastegraph.app.errors import Ambiguous, InvalidInput, quoted
 
 EMPTY = frozenset({"", "\\N", "NULL", "null", "None", "NA", "N/A", "n/a", "#N/A"})
-MISSING = EMPTY | {"NaN", "nan", "NaT"}
+MISSING = EMPTY | {"NaN", "nan", "NaT", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!"}
 """How databases, spreadsheets and data frames write a missing value."""
 FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1"), True) | dict.fromkeys(("false", "f", "no", "n", "0"), False)
 
 _RESERVED = MISSING | {"user", "item", "source"}
 """A row that begins with one of the last three could be taken for the header."""
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,.\xa0\u202f])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?", re.ASCII)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d\d")
 """What a spreadsheet makes of a long number."""
@@ -28,8 +29,12 @@ _PYTHON_LIST = re.compile(r"\[['\"].*['\"]\]")
 
 
 def number(text: str) -> float | None:
-    """With a decimal point or a decimal comma."""
-    return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
+    """With a decimal point or a decimal comma, and with thousands marked where that leaves no doubt."""
+    if not _NUMBER.fullmatch(text):
+        if not (grouped := _GROUPED.fullmatch(text)):
+            return None
+        text = text.replace(grouped[1], "")
+    return float(text.replace(",", "."))
 
 
 def refuse_ambiguous(text: str, separator: str) -> None:

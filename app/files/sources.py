@@ -43,10 +43,13 @@ class Source:
             return Worksheet(self.path, self.options.sheet)
         if start == b"\xd0\xcf\x11\xe0":
             raise InvalidInput("it is an old .xls workbook, or one with a password; save it as .xlsx or CSV")
-        first = "".join(line[:100] for line in islice(read_lines(self.path, encoding), 20))
+        first = "\n".join(line[:5000] for line in islice(filter(str.strip, read_lines(self.path, encoding)), 2))
+        # JSON Lines has no header, so an export of nothing is empty.
+        if not first and not self.name.endswith(".jsonl"):
+            raise InvalidInput(f"there are no {self.options.kind.replace('-', ' ')} in it")
         if re.match(r'\s*\[\s*\{\s*"', first):
             raise InvalidInput("it is one JSON array; write one object a line instead, as `jq -c '.[]'` does")
-        if re.match(r'\s*\{\s*"', first):
+        if re.search(r'^\s*\{\s*"[^"]*"\s*:', first, re.MULTILINE):
             return JsonLinesFile(self.path, encoding)
         return DelimitedFile(self.path, encoding, min_width, separator)
 

@@ -3,13 +3,16 @@
 import asyncio
 import gc
 import logging
+import time
 
 import torch
 
 from tastegraph.app.live.batching import Batcher
 from tastegraph.app.live.head import PostgresHead, SQLiteHead
 from tastegraph.app.live.view import Active, Update, View
-from tastegraph.app.storage.database import Database
+from tastegraph.app.live.watchdog import Watchdog
+from tastegraph.app.metrics import Metrics
+from tastegraph.app.storage.database import FAILURES, Database
 
 _log = logging.getLogger(__name__)
 
@@ -17,8 +20,8 @@ _log = logging.getLogger(__name__)
 class Mirror:
     """The view changes only on the event loop, so code there sees it whole between two `await`s."""
 
-    def __init__(self, database: Database, device: torch.device) -> None:
-        self._database, self._device = database, device
+    def __init__(self, database: Database, device: torch.device, watchdog: Watchdog, metrics: Metrics) -> None:
+        self._database, self._device, self._watchdog, self._metrics = database, device, watchdog, metrics
         self._head = SQLiteHead(database) if database.is_sqlite else PostgresHead(database)
         self._checks: Batcher[None, View] = Batcher(self._catch_up, most=2**31)
         with database.read() as connection:
@@ -34,22 +37,28 @@ class Mirror:
         """Catch up while idle too, so that the next request does not pay for an import or a new model."""
         while True:
             await asyncio.sleep(1)
+            before = self.view.state.revision
             try:
                 await self.fresh()
-            except Exception as error:
-                _log.warning("Cannot follow the database: %s", error)
+            except FAILURES:
+                continue
+            except Exception:
+                _log.exception("Cannot follow the database.")
+            self._metrics.graph_lag.set(abs(self.view.state.revision - before))
 
     async def close(self) -> None:
         await self._checks.drain()
         await self._head.close()
 
     async def _catch_up(self, waiting: list[None]) -> list[View]:
+        self._watchdog.check()
         if await self._head.token() != self.view.state.token:
-            update = await asyncio.to_thread(self._read_update)
+            started, update = time.perf_counter(), await self._watchdog.run(self._read_update, urgent=True)
             if isinstance(update, View):
                 self.view = update
             else:
                 self.view.apply(update)
+            self._metrics.catch_up.observe(time.perf_counter() - started)
         return [self.view] * len(waiting)
 
     def _read_update(self) -> Update | View:

@@ -2,7 +2,7 @@
 
 import logging
 from collections import OrderedDict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -151,5 +151,9 @@ def _read_active(connection: Connection, state: State, device: torch.device, loa
             return loaded
         return Active(version, digest, checkpoints.load(connection, version, device).model)
     except TastegraphError as error:
-        _log.error("Cannot load model version %s, so the answers stay as they were: %s", version, error)
-        return loaded
+        _log.error("Cannot load model version %s, so the one before it answers: %s", version, error)
+        if loaded.version is not None:
+            return loaded
+        return _read_active(
+            connection, replace(state, active_version=state.previous_version, previous_version=None), device, loaded
+        )

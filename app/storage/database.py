@@ -1,9 +1,11 @@
 """Connections and transactions, with the differences between SQLite and Postgres."""
 
 import sqlite3
+import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -11,33 +13,48 @@ import psycopg
 from sqlalchemy import URL, Connection, Table, create_engine, event, exc, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 
-from tastegraph.app.errors import InvalidInput
+from tastegraph.app.errors import DatabaseAway, InvalidInput
 from tastegraph.app.settings import Settings
 
-FAILURES = (exc.OperationalError, exc.TimeoutError, psycopg.OperationalError, sqlite3.OperationalError)
-"""What the database raises when it is unreachable, locked or full."""
+FAILURES = (exc.DBAPIError, exc.TimeoutError, psycopg.Error, sqlite3.Error, DatabaseAway)
+"""What the database raises when it is unreachable, locked, full or half restored."""
+
+given_up: ContextVar[threading.Event | None] = ContextVar("given_up", default=None)
+"""Set once the caller has been told that its write failed. Committing later could overwrite a newer write."""
 
 T = TypeVar("T")
 Upsert = postgresql.Insert | sqlite.Insert
 
 CONNECT_SECONDS = 5
+POSTGRES_OPTIONS = {
+    "connect_timeout": CONNECT_SECONDS,
+    "keepalives_idle": 10,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 20_000,
+}
+"""A server that vanishes without closing its connections is noticed in seconds, not in the system's hours."""
 _SQLITE_LOCK_SECONDS = 300
 
 
 class Database:
+    CONNECTIONS = 8
+    """The most that a worker uses at once, apart from two for asking after the head revision."""
+
     def __init__(self, settings: Settings) -> None:
         self.url = _url(settings)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         if self.is_sqlite:
-            self.engine = create_engine(self.url, hide_parameters=True)
+            self.engine = create_engine(self.url, hide_parameters=True, pool_size=self.CONNECTIONS)
             event.listen(self.engine, "connect", _configure_sqlite)
         else:
             self.engine = create_engine(
                 self.url,
                 hide_parameters=True,
                 pool_pre_ping=True,
+                pool_size=self.CONNECTIONS,
                 isolation_level="READ COMMITTED",
-                connect_args={"connect_timeout": CONNECT_SECONDS},
+                connect_args={name: value for name, value in POSTGRES_OPTIONS.items() if name not in self.url.query},
             )
 
     @contextmanager
@@ -66,6 +83,8 @@ def writing(connection: Connection, *, lock: bool = True) -> Iterator[None]:
         if connection.dialect.name == "sqlite":
             connection.exec_driver_sql("BEGIN IMMEDIATE" if lock else "BEGIN")
         yield
+        if (event := given_up.get()) and event.is_set():
+            raise DatabaseAway("the write was given up on")
 
 
 def upsert(dialect: str, table: Table) -> Upsert:
@@ -96,6 +115,11 @@ def describe_failure(error: BaseException) -> str:
     return str(getattr(error, "orig", error)).strip().partition("\n")[0]
 
 
+def is_full(error: BaseException) -> bool:
+    cause = getattr(error, "orig", error)
+    return isinstance(cause, psycopg.errors.DiskFull) or getattr(cause, "sqlite_errorcode", 0) == sqlite3.SQLITE_FULL
+
+
 def _url(settings: Settings) -> URL:
     if settings.database_url is None:
         return URL.create("sqlite", database=str(settings.make_home() / "tastegraph.db"))
@@ -103,6 +127,9 @@ def _url(settings: Settings) -> URL:
         url = make_url(settings.database_url.get_secret_value())
     except (exc.ArgumentError, ValueError):
         url = URL.create("unreadable")
+    if "@" in (url.host or "") and url.password is not None:
+        # Errors would show the rest of the password as the host's name.
+        raise InvalidInput("TASTEGRAPH_DATABASE_URL: write an @ in the password as %40")
     if url.get_backend_name() in ("postgres", "postgresql"):
         return url.set(drivername="postgresql+psycopg")
     if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):

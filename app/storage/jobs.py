@@ -1,7 +1,7 @@
 """The queue of training jobs. A trainer holds a job by a lease, which lapses if the trainer dies."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 from sqlalchemy import BigInteger, ColumnElement, Connection, Executable, cast, exists, func, insert, select, update
 
@@ -13,13 +13,16 @@ from tastegraph.app.values import SECOND
 from tastegraph.models.config import ModelName
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+Curves = dict[str, list[tuple[float, float]]]
+"""For each member: seconds into the training, and its RMSE on held-out ratings then."""
 
 LEASE_SECONDS = 30
 MAX_ATTEMPTS = 3
-FIRST_MODEL_RATINGS = 100
+FEWEST_RATINGS, RETRAIN_SHARE = 100, 0.05
 _RETRY_SECONDS = 300
 
 _job = tables.jobs.c
+_IS_OPEN = _job.status.in_(["queued", "running"])
 
 
 @dataclass(frozen=True)
@@ -37,8 +40,7 @@ class Job:
     activated: bool
     reason: str | None
     error: str | None
-    curves: dict[str, list[tuple[float, float]]] | None
-    """For each member, its held-out RMSE at each progress."""
+    curves: Curves | None
 
 
 def get_job(database: Database, id: int) -> Job:
@@ -61,15 +63,40 @@ def enqueue(database: Database, model: ModelName, budget_seconds: float | None) 
         return _one(connection, reused)
 
 
-def enqueue_first_model(database: Database) -> None:
-    """Queue a job if there are ratings enough and no model. After a failure, wait for time and new data."""
+def enqueue_if_due(database: Database, count: int) -> None:
+    """Queue a job if enough has changed among about `count` ratings."""
     with database.read() as connection:
-        if not _first_model_is_due(connection):
+        if not _is_due(connection, count):
             return
     with database.write() as connection:
         read_state(connection, lock=True)
-        if _first_model_is_due(connection):
+        if _is_due(connection, count):
             _insert(connection, "auto", None)
+
+
+def note_attempt(connection: Connection, ratings_changed: int | None = None) -> None:
+    """Count the changes towards the next retraining from now on, or from when there had been so many."""
+    mark = tables.state.c.ratings_changed if ratings_changed is None else ratings_changed
+    connection.execute(update(tables.state).values(ratings_changed_when_tried=mark))
+
+
+def cancel(database: Database, id: int) -> Job | None:
+    """A job that has ended stays as it is. A running one stops when its trainer next renews the lease."""
+    with database.write() as connection:
+        read_state(connection, lock=True)
+        if connection.execute(update(tables.jobs).where(_job.id == id, _IS_OPEN).values(status="cancelled")).rowcount:
+            note_attempt(connection)
+        row = connection.execute(select(tables.jobs).where(_job.id == id)).first()
+    return Job(*row) if row else None
+
+
+def latest_jobs(connection: Connection, count: int) -> list[Job]:
+    return [Job(*row) for row in connection.execute(select(tables.jobs).order_by(_job.id.desc()).limit(count))]
+
+
+def count_by_status(connection: Connection) -> dict[str, int]:
+    counts = connection.execute(select(_job.status, func.count()).group_by(_job.status)).all()
+    return dict.fromkeys(get_args(Status), 0) | dict(counts)
 
 
 def claim(database: Database) -> Job | None:
@@ -83,9 +110,10 @@ def claim(database: Database) -> Job | None:
             return None
         this = update(tables.jobs).where(_job.id == job.id)
         if job.attempt >= MAX_ATTEMPTS:
-            error = f"Its trainer died {job.attempt} times. Check that trainer's log and memory limit."
+            error = f"Its trainer died {job.attempt} times. {job.error or 'Check its log and its memory limit.'}"
             connection.execute(this.values(status="failed", error=error))
             return None
+        note_attempt(connection)
         this = this.values(status="running", attempt=job.attempt + 1, progress=0, leased_until=_lease(connection))
         return _one(connection, this.returning(tables.jobs))
 
@@ -98,7 +126,7 @@ def record(connection: Connection, job: Job, **values: object) -> bool:
 
 
 def _one(connection: Connection, statement: Executable) -> Job:
-    return Job(**connection.execute(statement).one()._asdict())
+    return Job(*connection.execute(statement).one())
 
 
 def _now(connection: Connection) -> ColumnElement[int]:
@@ -128,18 +156,20 @@ def _insert(connection: Connection, model: ModelName, budget_seconds: float | No
 
 def _claimable(connection: Connection) -> Job | None:
     free = (_job.status == "queued") | (_job.leased_until < _now(connection))
-    oldest = select(tables.jobs, free).where(_job.status.in_(["queued", "running"])).order_by(_job.id).limit(1)
+    oldest = select(tables.jobs, free).where(_IS_OPEN).order_by(_job.id).limit(1)
     row = connection.execute(oldest).first()
     return Job(*row[:-1]) if row and row[-1] else None
 
 
-def _first_model_is_due(connection: Connection) -> bool:
+def _is_due(connection: Connection, count: int) -> bool:
+    """Enough has changed since the last attempt; or there is no model, and time and data have both moved on."""
     state = read_state(connection)
+    if count < FEWEST_RATINGS or connection.scalar(select(exists().where(_IS_OPEN))):
+        return False
+    changed = state.ratings_changed - state.ratings_changed_when_tried
+    if changed >= max(FEWEST_RATINGS, RETRAIN_SHARE * count):
+        return True
     if state.active_version is not None:
         return False
     recent = _job.created_at > _now(connection) - _RETRY_SECONDS * SECOND
-    tried = _job.status.in_(["queued", "running"]) | (
-        (_job.attempt > 0) & (_job.status != "succeeded") & (recent | (_job.revision == state.revision))
-    )
-    enough = select(tables.ratings.c.user_key).offset(FIRST_MODEL_RATINGS - 1).limit(1)
-    return not connection.scalar(select(exists().where(tried))) and connection.scalar(enough) is not None
+    return not connection.scalar(select(exists().where(recent if changed else _job.id > 0)))

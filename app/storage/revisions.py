@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, delete, insert, select, update
 
+from tastegraph.app.errors import DatabaseAway
 from tastegraph.app.storage import tables
 from tastegraph.models.scale import Scale
 
@@ -77,7 +78,9 @@ _LOCKED_STATE = _STATE.with_for_update()
 
 
 def read_state(connection: Connection, *, lock: bool = False) -> State:
-    return State(*connection.execute(_LOCKED_STATE if lock else _STATE).one())
+    if (row := connection.execute(_LOCKED_STATE if lock else _STATE).first()) is None:
+        raise DatabaseAway("its tables are empty, as in the middle of a restore")
+    return State(*row)
 
 
 @contextmanager

@@ -5,9 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Connection, Table
+from sqlalchemy import Connection, Table, func, select
 
 from tastegraph.app.descriptions import Description
+from tastegraph.app.errors import DatabaseAway
 from tastegraph.app.storage import tables
 from tastegraph.app.storage.catalogue import ITEMS, USERS, Kind, read_described
 from tastegraph.app.storage.revisions import State, read_state
@@ -15,6 +16,8 @@ from tastegraph.models.arrays import Flags, Ints
 from tastegraph.models.graph import Nodes
 from tastegraph.models.ratings import Ratings
 from tastegraph.models.side_information import Features, SideInformation
+
+_AN_INDEX = "tastegraph_ratings_by_item"
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,9 @@ class Snapshot:
 
     @classmethod
     def read(cls, connection: Connection, *, dated: bool = False) -> Self:
+        # A restore that is not one transaction fills the tables one by one, and makes their indexes last.
+        if connection.dialect.name == "postgresql" and not connection.scalar(select(func.to_regclass(_AN_INDEX))):
+            raise DatabaseAway(f"it lacks the index {_AN_INDEX}, as in the middle of a restore")
         state = read_state(connection)
         users, items = read_described(connection, USERS), read_described(connection, ITEMS)
         information = _information(connection, USERS, users), _information(connection, ITEMS, items)

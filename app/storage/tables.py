@@ -103,6 +103,7 @@ versions = Table(
     Column("origin_token", BigInteger),
     Column("members", JSON, nullable=False),
     Column("metrics", JSON, nullable=False),
+    Column("pruned", Boolean, nullable=False, server_default=false()),
 )
 
 chunks = Table(

@@ -5,15 +5,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, exists, func, insert, select
+from sqlalchemy import Connection, delete, exists, func, insert, select, update
 
-from tastegraph.app.errors import NotFound, Unavailable
+from tastegraph.app.errors import InvalidInput, NotFound
 from tastegraph.app.storage import tables
 from tastegraph.app.storage.revisions import read_state, revise
 from tastegraph.app.values import now
 
+KEPT = 10
+"""The newest versions are kept, and the active one and its predecessor whatever their age."""
+
 _CHUNK_BYTES = 4 * 2**20
 _version = tables.versions.c
+_KEPT_VERSIONS = select(*(column for column in _version if column.name != "pruned")).where(~_version.pruned)
 
 
 @dataclass(frozen=True)
@@ -43,25 +47,36 @@ def add_version(
 
 def activate(connection: Connection, version: int) -> None:
     with revise(connection) as revision:
-        revision.state.active_version = read_version(connection, version).version
+        state = revision.state
+        if read_version(connection, version).version != state.active_version:
+            state.previous_version, state.active_version = state.active_version, version
+
+
+def prune(connection: Connection) -> None:
+    """Drop the checkpoints of old versions. Their rows stay, so that an exported one is still known as this data's."""
+    state, known = read_state(connection, lock=True), [each.version for each in list_versions(connection)]
+    below = [version for version in known if version < (state.active_version or 0)]
+    if old := set(known[:-KEPT]) - {state.active_version, state.previous_version, *below[-1:]}:
+        connection.execute(delete(tables.chunks).where(tables.chunks.c.version.in_(old)))
+        connection.execute(update(tables.versions).where(_version.version.in_(old)).values(pruned=True))
 
 
 def list_versions(connection: Connection) -> list[Version]:
-    return [Version(**row._asdict()) for row in connection.execute(select(tables.versions).order_by(_version.version))]
+    return [Version(*row) for row in connection.execute(_KEPT_VERSIONS.order_by(_version.version))]
 
 
 def read_version(connection: Connection, version: int) -> Version:
-    row = connection.execute(select(tables.versions).where(_version.version == version)).first()
+    row = connection.execute(_KEPT_VERSIONS.where(_version.version == version)).first()
     if row is None:
         raise NotFound(f"There is no model version {version}. `tastegraph models list` shows those that exist.")
-    return Version(**row._asdict())
+    return Version(*row)
 
 
 def read_checkpoint(connection: Connection, version: int) -> bytes:
     chunk = tables.chunks.c
     data = b"".join(connection.scalars(select(chunk.data).where(chunk.version == version).order_by(chunk.position)))
     if hashlib.sha256(data).hexdigest() != read_version(connection, version).sha256:
-        raise Unavailable(f"The checkpoint of model version {version} is damaged. Train a new one.")
+        raise InvalidInput(f"The checkpoint of model version {version} is damaged. Train a new one.")
     return data
 
 

@@ -14,4 +14,5 @@ def upgrade() -> None:
     op.add_column("tastegraph_state", sa.Column("previous_version", sa.Integer))
     for name in ("ratings_changed", "ratings_changed_when_tried"):
         op.add_column("tastegraph_state", sa.Column(name, sa.BigInteger, nullable=False, server_default="0"))
+    op.add_column("tastegraph_versions", sa.Column("pruned", sa.Boolean, nullable=False, server_default=sa.false()))
     op.add_column("tastegraph_jobs", sa.Column("curves", sa.JSON))

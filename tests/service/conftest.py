@@ -14,11 +14,11 @@ import psycopg
 import pytest
 from fastapi.testclient import TestClient
 
+from benchmarks.servers import NotInstalled, free_port, postgres_server, redis_server, wait_for
 from tastegraph.app.api.application import create_app
 from tastegraph.app.cli import main
 from tastegraph.app.settings import Settings
 from tastegraph.models.synthetic import generate
-from tests.service.servers import free_port, postgres_server, redis_server, wait_for
 
 ADMIN = {"Authorization": "Bearer admin-secret"}
 COMMAND = str(Path(sys.executable).with_name("tastegraph"))
@@ -107,16 +107,24 @@ class Installation:
         return process, client
 
 
+@contextmanager
+def required():
+    try:
+        yield
+    except NotInstalled as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+
+
 @pytest.fixture(scope="session")
 def postgres_url():
-    with postgres_server() as url:
-        yield url
+    with required(), postgres_server(durable=False) as server:
+        yield server.url
 
 
 @pytest.fixture(scope="session")
 def redis_url():
-    with redis_server() as (url, _):
-        yield url
+    with required(), redis_server() as server:
+        yield server.url
 
 
 @pytest.fixture

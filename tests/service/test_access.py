@@ -2,8 +2,8 @@ import stat
 
 import pytest
 
+from benchmarks.servers import free_port
 from tests.service.conftest import ADMIN, detail, ok
-from tests.service.servers import free_port
 
 CLIENT = {"Authorization": "Bearer api-secret"}
 
@@ -20,8 +20,8 @@ def test_every_route_but_the_probes_needs_a_key(local):
                 for headers in ({}, {"Authorization": "Bearer wrong"}, {"Authorization": "api-secret"}, CLIENT, ADMIN)
             ]
             assert statuses[:3] == [401] * 3
-            assert (statuses[3] == 403) if path.startswith("/admin") else statuses[3] in (200, 404, 422)
-            assert statuses[4] in (200, 202, 404, 422)
+            assert (statuses[3] == 403) if path.startswith("/admin") else statuses[3] in (200, 204, 404, 422)
+            assert statuses[4] in (200, 202, 204, 404, 422)
 
 
 def test_with_no_keys_set_admin_needs_the_generated_one_and_web_pages_are_kept_out(local):
@@ -52,6 +52,8 @@ def test_the_server_refuses_to_leave_loopback_without_both_keys(local):
         ("device", "abacus"),
         ("api_key", "admin-secret"),
         ("redis_url", "localhost"),
+        ("redis_url", "redis://user:hunter2/x@localhost"),
+        ("database_url", "postgres://user:a@hunter2@localhost/db"),
         ("database_url", "mysql://user:hunter2@localhost/db"),
         ("database_url", "postgres://user:hunter2@127.0.0.1:{closed}/db"),
     ],

@@ -102,6 +102,13 @@ def test_a_catalogue_file_types_its_columns_and_changes_only_them(site):
     assert detail(api.get("/items/3"), 404)
 
 
+@pytest.mark.parametrize("price", ["1234.5", "1,234.5", "1.234,5", "1\xa0234,5"])
+def test_a_feature_with_marked_thousands_is_a_number(local, price):
+    local.run("import", local.file(f"item;price\n1;{price}\n2;#DIV/0!\n"), "--kind", "items")
+    assert ok(local.client().get("/items/1"))["features"] == {"price": 1234.5}
+    assert "line 3, row" in local.refused("import", local.file("item,title\n1,a\nSource: us\n"), "--kind", "items")
+
+
 def test_no_row_is_mistaken_for_a_header_or_a_title(local):
     headless = local.file("1,Toy Story,x\n2,Game,y\n3,Heat,z\n", "headless.csv")
     assert "looks like data" in local.refused("import", headless, "--kind", "items")

@@ -1,12 +1,11 @@
-import signal
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 
+from benchmarks.servers import wait_for
 from tests.service.conftest import about, listed, ok, predict, rate, stored
-from tests.service.servers import redis_server, wait_for
 
 
 def test_a_new_user_gets_a_personal_list_on_the_next_request_to_another_replica(trained):
@@ -60,19 +59,13 @@ def test_only_the_effect_of_other_peoples_ratings_lags_and_only_until_the_entry_
     assert wait_for(lambda: predict(brief, "u1", "i2") != before, seconds=20)
 
 
-def test_replicas_share_answers_through_redis_and_do_without_it(local):
+def test_replicas_share_answers_through_redis(local, redis_url):
     local.run("import", local.ratings_file())
-    with redis_server() as (url, process):
-        one, other = local.client(redis_url=url), local.client(redis_url=url)
-        answer = predict(one, "u1", "i2")
-        rate(one, "u50", "i50", 1)
-        rate(one, "u51", "i50", 1.5)
-        assert predict(other, "u1", "i2") == answer != predict(local.client(), "u1", "i2")
-        process.send_signal(signal.SIGSTOP)
-        first = listed(other, "u1")[0]
-        rate(one, "u1", first, 3)
-        assert first not in listed(other, "u1")
-    assert first not in listed(one, "u1")
+    one, other = local.client(redis_url=redis_url), local.client(redis_url=redis_url)
+    answer = predict(one, "u1", "i2")
+    rate(one, "u50", "i50", 1)
+    rate(one, "u51", "i50", 1.5)
+    assert predict(other, "u1", "i2") == answer != predict(local.client(), "u1", "i2")
 
 
 @pytest.mark.parametrize("size", [3, 3000])

@@ -1,0 +1,90 @@
+"""Prometheus metrics. With several workers, prometheus-client keeps them in files that any worker can add up."""
+
+import os
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, generate_latest, multiprocess
+from prometheus_client.core import GaugeMetricFamily
+
+from tastegraph.app.storage import jobs
+from tastegraph.app.storage.database import Database
+from tastegraph.app.storage.revisions import State, read_state
+
+_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+
+
+class Stored(NamedTuple):
+    state: State
+    jobs: dict[str, int]
+
+
+class _Collected(NamedTuple):
+    families: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.families
+
+
+def read_stored(database: Database) -> Stored:
+    with database.read() as connection:
+        return Stored(read_state(connection), jobs.count_by_status(connection))
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._registry = registry = CollectorRegistry()
+
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(f"tastegraph_{name}", meaning, labels, registry=registry)
+
+        def histogram(name: str, meaning: str, *labels: str) -> Histogram:
+            return Histogram(f"tastegraph_{name}", meaning, labels, registry=registry, buckets=_SECONDS)
+
+        requests = histogram("http_request_duration_seconds", "Time to answer.", "method", "route", "status")
+        self.requests = lru_cache(None)(requests.labels)
+        lookups = counter("cache_lookups", "Questions put to the result cache.", "result")
+        self.cache_hits, self.cache_misses = lookups.labels("hit"), lookups.labels("miss")
+        predictions = counter("predictions", "Predictions given, by what answered.", "source")
+        self.by_model, self.by_fallback = predictions.labels("model"), predictions.labels("fallback")
+        self.ratings = counter("ratings_changed", "Ratings added or replaced over HTTP.")
+        self.sampled = counter("live_error_ratings", "Arriving ratings compared with their prediction.")
+        self.squared_error = counter("live_squared_error", "The sum of their squared errors.")
+        self.catch_up = histogram("graph_catch_up_seconds", "Time that reads waited for the graph to catch up.")
+        self.graph_lag = Gauge(
+            "tastegraph_graph_lag_revisions",
+            "How far behind the database the slowest worker found itself at its last look.",
+            registry=registry,
+            multiprocess_mode="livemax",
+        )
+
+    def totals(self) -> dict[tuple[str, ...], float]:
+        """Each sample of all workers, by its name and its labels' values."""
+        samples = (sample for family in self._families() for sample in family.samples)
+        return {(sample.name, *sample.labels.values()): sample.value for sample in samples}
+
+    def exposition(self, stored: Stored | None) -> bytes:
+        return generate_latest(_Collected([*self._families(), *_stored_families(stored)]))
+
+    def _families(self) -> list[Metric]:
+        if not (folder := os.environ.get("PROMETHEUS_MULTIPROC_DIR")):
+            return list(self._registry.collect())
+        for file in Path(folder).glob("gauge_live*.db"):
+            try:
+                os.kill(int(file.stem.rpartition("_")[2]), 0)
+            except OSError:
+                file.unlink(missing_ok=True)
+        return list(multiprocess.MultiProcessCollector(None).collect())  # type: ignore[no-untyped-call]
+
+
+def _stored_families(stored: Stored | None) -> Iterator[Metric]:
+    yield GaugeMetricFamily("tastegraph_database_up", "Whether the database answered this scrape.", bool(stored))
+    if stored:
+        version = stored.state.active_version or 0
+        yield GaugeMetricFamily("tastegraph_active_version", "The active model version, or 0.", version)
+        by_status = GaugeMetricFamily("tastegraph_jobs", "Training jobs.", labels=["status"])
+        for status, count in stored.jobs.items():
+            by_status.add_metric([status], count)
+        yield by_status

@@ -1,0 +1,50 @@
+"""A training job: train, compare with the active version, and go live only if no worse."""
+
+import time
+from dataclasses import replace
+
+from tastegraph.app import checkpoints
+from tastegraph.app.errors import TastegraphError
+from tastegraph.app.storage import jobs
+from tastegraph.app.storage.database import Database
+from tastegraph.app.storage.revisions import read_state
+from tastegraph.app.storage.snapshot import Snapshot
+from tastegraph.app.training import Plan, train_stored, unseen_share
+from tastegraph.models import gate
+from tastegraph.models.checkpoint import Checkpoint
+from tastegraph.models.training import Budget
+
+_GATE_SECONDS = 10
+
+
+def run_job(database: Database, job: jobs.Job, plan: Plan) -> None:
+    new = train_stored(database, plan, spare_seconds=min(_GATE_SECONDS, (plan.seconds or 0) / 20))
+    while True:
+        rival, verdict = _judge(database, new, plan)
+        with database.write() as connection:
+            if read_state(connection, lock=True).active_version != rival:
+                continue
+            judged = replace(new, metrics=new.metrics | {"gate": {"passed": verdict.passed, "reason": verdict.reason}})
+            ending = {
+                "version": checkpoints.store(connection, judged, activate=verdict.passed),
+                "activated": verdict.passed,
+                "reason": None if verdict.passed else verdict.reason,
+                "curves": new.metrics["curves"],
+            }
+            if not jobs.record(connection, job, status="succeeded", progress=1, error=None, **ending):
+                raise TastegraphError("The job was cancelled, or another trainer has taken it over.")
+        return
+
+
+def _judge(database: Database, new: Checkpoint, plan: Plan) -> tuple[int | None, gate.Verdict]:
+    """The version that was active, and the verdict against it."""
+    with database.read() as connection:
+        if (rival := read_state(connection).active_version) is None:
+            return None, gate.Verdict(True, "No version was active.")
+        try:
+            active = checkpoints.load(connection, rival, plan.device)
+        except TastegraphError as error:
+            return rival, gate.Verdict(True, str(error))
+        data = Snapshot.read(connection)
+    share, budget = min(unseen_share(active), unseen_share(new)), Budget(time.monotonic() + _GATE_SECONDS)
+    return rival, gate.compare(active.model, new.model, data.ratings, data.nodes, data.state.scale, share, budget)

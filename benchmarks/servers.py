@@ -1,0 +1,137 @@
+"""Real Postgres and Redis servers on loopback, and the faults that they can be made to have."""
+
+import glob
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+import psutil
+import psycopg
+import redis
+
+T = TypeVar("T")
+
+
+class NotInstalled(Exception):
+    pass
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def wait_for(attempt: Callable[[], T], errors: Any = (), seconds: float = 90) -> T:
+    """The first true result of `attempt`."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with suppress(errors):
+            if result := attempt():
+                return result
+        time.sleep(0.05)
+    raise TimeoutError(f"{attempt} was not true within {seconds} s")
+
+
+def find(program: str) -> str:
+    folders = [*sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True), os.environ["PATH"]]
+    if (path := shutil.which(program, path=os.pathsep.join(folders))) is None:
+        raise NotInstalled(f"{program} is not installed")
+    return path
+
+
+class Server:
+    def __init__(self, url: str, command: Sequence[str], answers: Callable[[], object], **options: Any) -> None:
+        self.url, self._command, self._answers = url, command, answers
+        self._options: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL} | options
+        self.start()
+
+    def start(self) -> None:
+        self.process = subprocess.Popen(self._command, **self._options)
+        wait_for(lambda: self.process.poll() is not None or self._answers(), Exception, 180)
+        if self.process.returncode is not None:
+            raise RuntimeError(f"{self._command[0]} ended with code {self.process.returncode}")
+
+    def close(self, how: signal.Signals = signal.SIGINT) -> None:
+        self.process.send_signal(how)
+        self.process.wait()
+
+    @contextmanager
+    def stopped(self, how: signal.Signals = signal.SIGINT) -> Iterator[None]:
+        self.close(how)
+        try:
+            yield
+        finally:
+            self.start()
+
+    @contextmanager
+    def hung(self) -> Iterator[None]:
+        """Its connections stay open, and nothing answers on them."""
+        family = [psutil.Process(self.process.pid)]
+        family[0].suspend()
+        try:
+            for child in family[0].children(recursive=True):
+                with suppress(psutil.NoSuchProcess):
+                    child.suspend()
+                    family.append(child)
+            yield
+        finally:
+            for each in family:
+                with suppress(psutil.NoSuchProcess):
+                    each.resume()
+
+
+@contextmanager
+def postgres_server(*, durable: bool = True) -> Iterator[Server]:
+    """Its URL names no database. Without `durable` it never waits for the disk."""
+    initdb, port = Path(find("initdb")), free_port()
+    url = f"postgresql://test@127.0.0.1:{port}"
+
+    def answers() -> bool:
+        with psycopg.connect(f"{url}/postgres"):
+            return True
+
+    with tempfile.TemporaryDirectory() as folder:
+        # Postgres refuses to run as root.
+        options: dict[str, Any] = {"user": "nobody", "cwd": folder} if os.geteuid() == 0 else {}
+        if options:
+            shutil.chown(folder, "nobody")
+        setup = [str(initdb), "-D", folder, "-U", "test", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync"]
+        subprocess.run(setup, check=True, capture_output=True, **options)
+        command = [str(initdb.with_name("postgres")), "-D", folder, "-p", str(port), "-h", "127.0.0.1", "-k", ""]
+        with closing(Server(url, command + ["-F"] * (not durable), answers, **options)) as server:
+            yield server
+
+
+@contextmanager
+def redis_server() -> Iterator[Server]:
+    port = free_port()
+    command = [find("redis-server"), "--port", str(port), "--bind", "127.0.0.1", "--save", ""]
+    url = f"redis://127.0.0.1:{port}"
+    with closing(Server(url, command, lambda: redis.Redis.from_url(url).ping())) as server:
+        yield server
+
+
+@contextmanager
+def redis_full(url: str) -> Iterator[None]:
+    with redis.Redis.from_url(url) as client:
+        client.config_set("maxmemory", "1")
+        try:
+            yield
+        finally:
+            client.config_set("maxmemory", "0")
+
+
+def dump(database_url: str, path: Path) -> None:
+    subprocess.run([find("pg_dump"), "--format=custom", "--file", path, database_url], check=True)
+
+
+def restore(database_url: str, path: Path, *options: str) -> None:
+    subprocess.run([find("pg_restore"), "--clean", "--if-exists", *options, "--dbname", database_url, path], check=True)

@@ -73,6 +73,9 @@ class Edge(BaseModel):
     source: str
     target: str
     rating: float
+    effect: float | None = Field(
+        None, exclude_if=lambda effect: effect is None, description="With `influence`: as in `because`."
+    )
 
 
 class Subgraph(BaseModel):
@@ -80,8 +83,14 @@ class Subgraph(BaseModel):
     edges: list[Edge]
 
 
+class Level(BaseModel):
+    rating: float
+    probability: float
+
+
 class Explanation(BaseModel):
     prediction: Prediction
     parts: list[Part] = Field(description="The prediction is their weighted sum.")
+    distribution: list[Level] | None = Field(description="GC-MC's chance of each rating level, if it has a view.")
     subgraph: Subgraph
     because: list[Influence] = Field(description="From the rating that raises it most to the one that lowers it most.")

@@ -21,6 +21,13 @@ class Stored(NamedTuple):
     jobs: dict[str, int]
 
 
+class Usage(NamedTuple):
+    live_rmse: float | None
+    live_ratings: int
+    cache_hits: int
+    cache_lookups: int
+
+
 class _Collected(NamedTuple):
     families: list[Metric]
 
@@ -60,10 +67,14 @@ class Metrics:
             multiprocess_mode="livemax",
         )
 
-    def totals(self) -> dict[tuple[str, ...], float]:
-        """Each sample of all workers, by its name and its labels' values."""
+    def usage(self) -> Usage:
         samples = (sample for family in self._families() for sample in family.samples)
-        return {(sample.name, *sample.labels.values()): sample.value for sample in samples}
+        totals = {
+            (sample.name.removeprefix("tastegraph_"), *sample.labels.values()): sample.value for sample in samples
+        }
+        sampled, squares = totals["live_error_ratings_total",], totals["live_squared_error_total",]
+        hits, misses = (int(totals["cache_lookups_total", result]) for result in ("hit", "miss"))
+        return Usage((squares / sampled) ** 0.5 if sampled else None, int(sampled), hits, hits + misses)
 
     def exposition(self, stored: Stored | None) -> bytes:
         return generate_latest(_Collected([*self._families(), *_stored_families(stored)]))

@@ -15,6 +15,7 @@ from uvicorn.supervisors import Multiprocess
 
 from tastegraph.app import logs
 from tastegraph.app.api.guard import is_loopback
+from tastegraph.app.api.protocol import Protocol
 from tastegraph.app.errors import InvalidInput, Unavailable
 from tastegraph.app.processes import when_parent_ends
 from tastegraph.app.settings import Settings
@@ -45,6 +46,7 @@ def serve(settings: Settings, database: Database, host: str, port: int, workers:
         workers=workers,
         access_log=False,
         log_config=None,
+        http=Protocol,
         # A worker is unresponsive while it imports torch, which can take a while on a cold disk.
         timeout_worker_healthcheck=120,
         timeout_graceful_shutdown=_GRACE_SECONDS,

@@ -1,6 +1,7 @@
 """What one serving process does, apart from HTTP: fresh, cached reads and grouped writes."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
@@ -22,6 +23,7 @@ from tastegraph.app.live.view import View
 from tastegraph.app.live.watchdog import Watchdog
 from tastegraph.app.metrics import Metrics
 from tastegraph.app.settings import Settings
+from tastegraph.app.storage.activity import Activity, read_activity
 from tastegraph.app.storage.database import Database
 from tastegraph.app.storage.ratings import write_ratings
 from tastegraph.app.storage.scale import outside
@@ -36,6 +38,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _REQUESTS_A_COMMIT = 256
+_QUICK_COUNT_SECONDS = 0.5
 
 
 class Service:
@@ -47,6 +50,8 @@ class Service:
             lambda requests: self.stored(write_ratings, requests), _REQUESTS_A_COMMIT
         )
         self.live_error = LiveError(mirror, metrics)
+        self._counting = asyncio.Lock()
+        self._activity: tuple[Activity, float] | None = None
         self._single_pairs = {model: Batcher(partial(self._predict_pairs, model)) for model in get_args(ModelName)}
 
     async def stored(self, function: Callable[Concatenate[Database, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
@@ -98,8 +103,17 @@ class Service:
                 raise InvalidInput(f"ratings[{number}].rating: {outside(rating, view.state.scale)}")
         return await scoring.recommend(view, asked._replace(ratings=dict(unsaved)))
 
-    async def explain(self, user: str, item: str, model: ModelName) -> Explanation:
-        return await explaining.explain(await self.mirror.fresh(), user, item, model)
+    async def explain(self, user: str, item: str, model: ModelName, *, influence: bool) -> Explanation:
+        return await explaining.explain(await self.mirror.fresh(), user, item, model, influence)
+
+    async def activity(self) -> Activity:
+        """Counting reads every rating, so a large count is kept for fifty times as long as it took."""
+        async with self._counting:
+            if not self._activity or time.monotonic() > self._activity[1]:
+                started, counted = time.monotonic(), await self.stored(read_activity)
+                seconds = time.monotonic() - started
+                self._activity = counted, started + 50 * seconds * (seconds > _QUICK_COUNT_SECONDS)
+            return self._activity[0]
 
     async def _cached(
         self, question: str, user: str, item: str, compute: Callable[[View], Awaitable[tuple[BaseModel, bool]]]

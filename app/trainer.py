@@ -87,7 +87,7 @@ class Trainer:
             inbox.close()
             self._record(job, **ending)
         ended = jobs.get_job(self._database, job.id)
-        _log.info("Job %s: %s. %s", job.id, ended.status, ended.error or ended.reason or "")
+        _log.info("Job %s: %s", job.id, ". ".join(filter(None, (ended.status, ended.error, ended.reason))))
 
     def _renew(self, job: jobs.Job, progress: c_double, renewed: c_double, news: dict[str, Any]) -> bool:
         """False once the job is no longer this trainer's. An outage shorter than the lease does not end it."""

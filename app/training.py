@@ -117,5 +117,10 @@ def train(snapshot: Snapshot, plan: Plan, previous: Model | None = None, spare_s
         )
     except TrainingError as error:
         raise TastegraphError(str(error)) from error
-    metrics = {"ratings": len(ratings), "held_out_rmse": trained.held_out_rmse, "curves": curves}
+    metrics = {
+        "ratings": len(ratings),
+        "held_out_rmse": trained.held_out_rmse,
+        "baseline_rmse": trained.baseline_rmse,
+        "curves": curves,
+    }
     return Checkpoint(trained.model, state.scale, state.token, metrics)

@@ -88,15 +88,20 @@ class GCMCScorer:
         self._users = _embeddings(network.user_encoder, graph.users, bases.transpose(0, 1).flatten(1))
         self._items = _embeddings(network.item_encoder, graph.items, torch.eye(bases.shape[1]).to(bases))
         self._comp = network.comp.numpy(force=True)
-        self._ratings = network.levels.ratings
+        self.ratings = network.levels.ratings
 
     def predict(self, users: Ints, items: Ints) -> Floats:
+        expectation: Floats = self.ratings @ self.chances(users, items)
+        return expectation
+
+    def chances(self, users: Ints, items: Ints) -> Floats:
+        """[levels, pairs]."""
         left, right = self._users.of(users), self._items.of(items)
         left = left.reshape(len(users), self._comp.shape[1], right.shape[1])
         logits = self._comp @ np.einsum("pbd,pd->bp", left, right)
         odds = np.exp(logits - logits.max(0))
-        expectation: Floats = self._ratings @ odds / odds.sum(0)
-        return expectation
+        chances: Floats = odds / odds.sum(0)
+        return chances
 
 
 def _embeddings(encoder: Encoder, side: Side, projection: Tensor) -> NodeCache:

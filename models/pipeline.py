@@ -43,6 +43,8 @@ class Data:
 class Trained:
     model: Model
     held_out_rmse: dict[str, float]
+    baseline_rmse: dict[str, float]
+    """On the same ratings."""
 
 
 def default_budget(count: int) -> float:
@@ -87,7 +89,8 @@ def train(
     if previous and which != "auto":
         model = _joined(previous, model)
     budget.report(1.0)
-    return Trained(replace(model, affinity=lists.affinity, ranking=lists.ranking), errors)
+    baselines: dict[str, float] = {name: errors.pop(name) for name in ("biases", "mean") if name in errors}
+    return Trained(replace(model, affinity=lists.affinity, ranking=lists.ranking), errors, baselines)
 
 
 def _train_graph_models(run: Run, factors: Member, budget: Budget) -> dict[str, Pair]:
@@ -126,6 +129,7 @@ def _judge(run: Run, members: dict[str, Member], budget: Budget) -> tuple[Model,
         kept = np.stack([own[name] for name in model.blend.coefficients])
         guesses["auto"] = np.nansum(model.blend.weights(kept, evidence.degrees) * kept, 0)
     calibrations = {name: Calibration.fit(each, evidence, held.values, run.scale) for name, each in guesses.items()}
+    guesses |= {"biases": evidence.estimate.clip(*run.scale), "mean": np.full(len(held), graph.moments(run.scale)[0])}
     return replace(model, calibrations=calibrations), {name: rmse(each, held.values) for name, each in guesses.items()}
 
 

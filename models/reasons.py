@@ -64,6 +64,17 @@ def for_entry(
     return [reason for reason in reasons if reason.effect > 0]
 
 
+def for_edges(predictor: Predictor, shown: Excerpt, model: str) -> Pausing[list[float]]:
+    """How much lower the pair's predicted rating would be without each edge."""
+    pair = np.array(shown.users[:1]), np.array(shown.items[:1])
+    effects, whole = [], predictor.rate(*pair, model)[0]
+    for user, item, _ in shown.edges:
+        with predictor.graph.supposing(shown.users[user], {shown.items[item]: None}):
+            effects.append(float(whole - predictor.rate(*pair, model)[0]))
+        yield
+    return effects
+
+
 def excerpt(graph: RatingGraph, user: int, item: int, first_items: list[int]) -> Excerpt:
     """A few of the user's items, and the raters of the target item who share the most of them."""
     history = graph.users.row(user)[0][: _SHOWN_NODES + 1].tolist()

@@ -33,6 +33,14 @@ class Job(BaseModel):
     error: str | None
 
 
+class JobWithCurves(Job):
+    curves: jobs.Curves | None = Field(description="For each member: seconds of training, and held-out RMSE then.")
+
+
+class Jobs(BaseModel):
+    jobs: list[JobWithCurves]
+
+
 class Models(BaseModel):
     models: list[ModelVersion]
 
@@ -42,6 +50,12 @@ async def retrain(request: Request, body: Retrain | None = None) -> Job:
     """Queue a training job, or reuse one that is still queued. Its version goes live if it is no worse."""
     body = body or Retrain()
     return Job.model_validate(await service_of(request).stored(jobs.enqueue, body.model, body.budget_seconds))
+
+
+@router.get("/jobs")
+async def list_jobs(request: Request) -> Jobs:
+    """The latest jobs, the newest first."""
+    return Jobs(jobs=list(map(JobWithCurves.model_validate, await service_of(request).stored(jobs.latest_jobs))))
 
 
 @router.get("/jobs/{id}")

@@ -8,10 +8,11 @@ from typing import Any
 from fastapi import FastAPI
 from starlette.types import ASGIApp
 
-from tastegraph.app.api import admin, catalogue, lists, predictions, probes, problems, ratings, transfers
+from tastegraph.app.api import admin, browsing, catalogue, lists, predictions, probes, problems, ratings, transfers
 from tastegraph.app.api.admission import Admission
 from tastegraph.app.api.guard import PUBLIC_PATHS, Guard
 from tastegraph.app.api.observer import Observer
+from tastegraph.app.dashboard import pages
 from tastegraph.app.service import open_service
 from tastegraph.app.settings import Settings
 from tastegraph.app.transfers import Transfers
@@ -27,11 +28,20 @@ class _App(FastAPI):
     def openapi(self) -> dict[str, Any]:
         """Describe the key that `Guard` checks, which FastAPI cannot see."""
         schema = super().openapi()
+        _tuples_as_arrays(schema)
         schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
         for path in schema["paths"].keys() - PUBLIC_PATHS:
             for operation in schema["paths"][path].values():
                 operation["security"] = [{"key": []}]
         return schema
+
+
+def _tuples_as_arrays(node: object) -> None:
+    """Many client generators cannot read `prefixItems`. Every tuple here holds numbers of the first one's kind."""
+    if isinstance(node, dict) and "prefixItems" in node:
+        node["items"] = node.pop("prefixItems")[0]
+    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+        _tuples_as_arrays(child)
 
 
 def create_app(settings: Settings) -> FastAPI:
@@ -45,12 +55,14 @@ def create_app(settings: Settings) -> FastAPI:
         summary="Predicted ratings and top-k lists that react to each new rating at once.",
         version=version("tastegraph"),
         lifespan=lifespan,
+        docs_url=None,
         redoc_url=None,
         responses=problems.RESPONSES,
         generate_unique_id_function=lambda route: route.name,
     )
-    for feature in (predictions, lists, ratings, catalogue, admin, transfers, probes):
+    for feature in (predictions, lists, ratings, catalogue, admin, transfers, browsing, probes):
         app.include_router(feature.router)
+    pages.install(app)
     problems.install(app)
     api_key = settings.api_key.get_secret_value() if settings.api_key else None
     app.log_requests = settings.log_requests

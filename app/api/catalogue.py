@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request
 from fastapi import Body as InBody
 from pydantic import BaseModel, Field, PlainValidator
 
-from tastegraph.app.api.fields import MAX_BATCH, Body, Id, UrlId, service_of
+from tastegraph.app.api.fields import MAX_BATCH, Body, Id, ItemId, UserId, service_of
 from tastegraph.app.descriptions import Description, Edit, parse_categories, parse_features, parse_text
 from tastegraph.app.errors import InvalidInput
 from tastegraph.app.storage import catalogue, deletion
@@ -39,11 +39,11 @@ class ItemBody(ItemFields):
 
 
 class UserRow(UserFields):
-    user: Id
+    user: Id = Field(examples=["user-1"])
 
 
 class ItemRow(ItemFields):
-    item: Id
+    item: Id = Field(examples=["film-3"])
 
 
 class User(BaseModel):
@@ -64,24 +64,24 @@ class AcceptedRows(BaseModel):
 
 
 @router.get("/users/{user:id}")
-async def get_user(request: Request, user: UrlId) -> User:
+async def get_user(request: Request, user: UserId) -> User:
     return _user(await service_of(request).stored(catalogue.get, USERS, user))
 
 
 @router.put("/users/{user:id}")
-async def replace_user(request: Request, user: UrlId, body: UserBody) -> User:
+async def replace_user(request: Request, user: UserId, body: UserBody) -> User:
     """Create the user, or replace every field. Ratings stay."""
     return _user(await _edit_one(request, USERS, user, dict(body)))
 
 
 @router.patch("/users/{user:id}")
-async def change_user(request: Request, user: UrlId, body: UserBody) -> User:
+async def change_user(request: Request, user: UserId, body: UserBody) -> User:
     """Create the user, or change the fields given."""
     return _user(await _edit_one(request, USERS, user, _given(body)))
 
 
 @router.delete("/users/{user:id}", status_code=204)
-async def delete_user(request: Request, user: UrlId) -> None:
+async def delete_user(request: Request, user: UserId) -> None:
     """Delete the user's id, ratings, features and links."""
     await service_of(request).stored(deletion.delete_node, USERS, user)
 
@@ -93,24 +93,24 @@ async def change_users(request: Request, body: Annotated[list[UserRow], InBody(m
 
 
 @router.get("/items/{item:id}")
-async def get_item(request: Request, item: UrlId) -> Item:
+async def get_item(request: Request, item: ItemId) -> Item:
     return _item(await service_of(request).stored(catalogue.get, ITEMS, item))
 
 
 @router.put("/items/{item:id}")
-async def replace_item(request: Request, item: UrlId, body: ItemBody) -> Item:
+async def replace_item(request: Request, item: ItemId, body: ItemBody) -> Item:
     """Create the item, or replace every field. Ratings stay."""
     return _item(await _edit_one(request, ITEMS, item, dict(body)))
 
 
 @router.patch("/items/{item:id}")
-async def change_item(request: Request, item: UrlId, body: ItemBody) -> Item:
+async def change_item(request: Request, item: ItemId, body: ItemBody) -> Item:
     """Create the item, or change the fields given."""
     return _item(await _edit_one(request, ITEMS, item, _given(body)))
 
 
 @router.delete("/items/{item:id}", status_code=204)
-async def delete_item(request: Request, item: UrlId) -> None:
+async def delete_item(request: Request, item: ItemId) -> None:
     """Delete the item with its ratings and links. To keep what its ratings teach, hide it instead."""
     await service_of(request).stored(deletion.delete_node, ITEMS, item)
 

@@ -12,10 +12,11 @@ from tastegraph.app.values import MAX_ID_LENGTH, checked_timestamp, parse_id, re
 
 MAX_BATCH = 10_000
 
-_ID_TEXT = {"type": "string", "minLength": 1, "maxLength": MAX_ID_LENGTH}
+_ID_TEXT = {"type": "string", "minLength": 1, "maxLength": MAX_ID_LENGTH, "pattern": r"^[^\x00-\x1f\x7f-\x9f]+$"}
 
 Id = Annotated[str, PlainValidator(parse_id), WithJsonSchema({"anyOf": [_ID_TEXT, {"type": "integer"}]})]
-UrlId = Annotated[str, PlainValidator(parse_id), WithJsonSchema(_ID_TEXT)]
+UserId = Annotated[str, PlainValidator(parse_id), WithJsonSchema(_ID_TEXT | {"examples": ["user-1"]})]
+ItemId = Annotated[str, PlainValidator(parse_id), WithJsonSchema(_ID_TEXT | {"examples": ["film-3"]})]
 Category = Annotated[str, PlainValidator(parse_category), WithJsonSchema({"type": "string", "maxLength": MAX_TEXT})]
 Timestamp = Annotated[
     int,

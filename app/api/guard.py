@@ -8,9 +8,10 @@ from urllib.parse import urlsplit
 from fastapi import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from tastegraph.app import sign_in
 from tastegraph.app.api.problems import problem
 
-PUBLIC_PATHS = frozenset({"/healthz", "/readyz", "/docs", "/openapi.json"})
+PUBLIC_PATHS = frozenset({"/", "/healthz", "/readyz", "/docs", "/openapi.json"})
 _CHALLENGE = {"WWW-Authenticate": "Bearer"}
 
 
@@ -28,12 +29,12 @@ class Guard:
 
     def _refusal(self, scope: Scope) -> Response | None:
         path = route_path(scope)
-        if path in PUBLIC_PATHS:
+        if path in PUBLIC_PATHS or path.startswith("/static/"):
             return None
         headers = dict(scope["headers"])
         scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
         key = key.strip() if scheme.lower() == b"bearer" else b""
-        if hmac.compare_digest(key, self._admin_key):
+        if hmac.compare_digest(key, self._admin_key) or sign_in.is_valid(key, self._admin_key):
             return None
         is_client = self._api_key is not None and hmac.compare_digest(key, self._api_key)
         if path.startswith("/admin"):

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from tastegraph.app import cursors
 from tastegraph.app.answers import Recommendations, Similar
-from tastegraph.app.api.fields import MAX_BATCH, Body, Category, Id, UrlId, json_response, service_of
+from tastegraph.app.api.fields import MAX_BATCH, Body, Category, Id, ItemId, UserId, json_response, service_of
 from tastegraph.app.api.parameters import Parameters
 from tastegraph.app.live.catalogue import Filters
 from tastegraph.app.scoring import ListRequest
@@ -70,11 +70,11 @@ class ListBody(Body, ListOptions):
 
 
 class UserPath(BaseModel):
-    user: UrlId = Field(examples=["user-1"])
+    user: UserId
 
 
 class ItemPath(BaseModel):
-    item: UrlId = Field(examples=["film-3"])
+    item: ItemId
 
 
 _RECOMMEND, _SIMILAR = Parameters(ListOptions, UserPath), Parameters(Choice, ItemPath)

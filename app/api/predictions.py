@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 
 from tastegraph.app.answers import Explanation, Prediction
-from tastegraph.app.api.fields import MAX_BATCH, Body, Id, UrlId, json_response, service_of
+from tastegraph.app.api.fields import MAX_BATCH, Body, Id, ItemId, UserId, json_response, service_of
 from tastegraph.app.api.parameters import Parameters
 from tastegraph.models.config import ModelName
 
@@ -26,12 +26,16 @@ class Predictions(BaseModel):
 
 
 class PairQuery(BaseModel):
-    user: UrlId = Field(examples=["user-1"])
-    item: UrlId = Field(examples=["film-3"])
+    user: UserId
+    item: ItemId
     model: ModelName = "auto"
 
 
-_PAIR = Parameters(PairQuery)
+class ExplainQuery(PairQuery):
+    influence: bool = Field(False, description="Measure the effect of every edge of the subgraph. It is slower.")
+
+
+_PAIR, _EXPLAIN = Parameters(PairQuery), Parameters(ExplainQuery)
 
 
 @router.get("/predict", response_model=Prediction, openapi_extra=_PAIR.schema)
@@ -48,8 +52,8 @@ async def predict_many(request: Request, body: Pairs) -> Predictions:
     return Predictions(predictions=await service_of(request).predict(pairs, body.model))
 
 
-@router.get("/explain", openapi_extra=_PAIR.schema)
+@router.get("/explain", openapi_extra=_EXPLAIN.schema)
 async def explain(request: Request) -> Explanation:
     """A prediction with each member's part, the ratings that moved it most, and the subgraph around the pair."""
-    asked = _PAIR.query(request)
-    return await service_of(request).explain(asked.user, asked.item, asked.model)
+    asked = _EXPLAIN.query(request)
+    return await service_of(request).explain(asked.user, asked.item, asked.model, influence=asked.influence)

@@ -7,7 +7,7 @@ from fastapi import Body as InBody
 from pydantic import BaseModel, Discriminator, Field, Tag
 
 from tastegraph.app import cursors
-from tastegraph.app.api.fields import MAX_BATCH, Body, Id, Timestamp, UrlId, service_of
+from tastegraph.app.api.fields import MAX_BATCH, Body, Id, ItemId, Timestamp, UserId, service_of
 from tastegraph.app.errors import InvalidInput, naming
 from tastegraph.app.storage import deletion
 from tastegraph.app.storage import ratings as stored
@@ -62,8 +62,8 @@ async def rate(request: Request, body: Annotated[OneOrMany, InBody()]) -> Accept
 @router.get("/ratings")
 async def list_ratings(
     request: Request,
-    user: UrlId | None = None,
-    item: UrlId | None = None,
+    user: UserId | None = None,
+    item: ItemId | None = None,
     limit: Annotated[int, Query(ge=1, le=MAX_BATCH)] = 100,
     cursor: str | None = None,
 ) -> RatingsPage:
@@ -83,6 +83,6 @@ async def list_ratings(
 
 
 @router.delete("/ratings", status_code=204)
-async def delete_rating(request: Request, user: UrlId, item: UrlId) -> None:
+async def delete_rating(request: Request, user: UserId, item: ItemId) -> None:
     """Delete one rating, if it is there. The user and the item stay."""
     await service_of(request).stored(deletion.delete_rating, user, item)

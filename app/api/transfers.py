@@ -2,7 +2,9 @@
 
 import asyncio
 import tempfile
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
+from contextlib import ExitStack
+from ctypes import c_double
 from functools import partial
 from pathlib import Path
 from typing import IO, Annotated
@@ -10,17 +12,22 @@ from typing import IO, Annotated
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic_core import to_json
 
 from tastegraph.app.api.fields import service_of
-from tastegraph.app.errors import Unavailable
+from tastegraph.app.errors import TastegraphError, Unavailable
 from tastegraph.app.files.importing import Summary
 from tastegraph.app.files.kinds import DateOrder, ExportFormat, FileKind, ImportOptions
-from tastegraph.app.transfers import Transfers
+from tastegraph.app.files.preview import Preview
+from tastegraph.app.transfers import Transfers, new_progress
 
 router = APIRouter(prefix="/admin", tags=["admin"])
 
-_MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson", "parquet": "application/vnd.apache.parquet"}
+_LINES = "application/x-ndjson"
+_MEDIA_TYPES = {"csv": "text/csv", "jsonl": _LINES, "parquet": "application/vnd.apache.parquet"}
 _FILE = {"schema": {"type": "string", "format": "binary"}}
+_EXAMPLE = {"example": "user,item,rating\nada,film-3,5\nbob,film-3,1\n"}
+_UPLOAD = {"requestBody": {"required": True, "content": {"application/octet-stream": _FILE | _EXAMPLE}}}
 
 Word = Annotated[str, Field(max_length=10_000, pattern=r"^[^\x00]*$")]
 
@@ -46,27 +53,30 @@ class ImportQuery(BaseModel):
     name: Word = Field("upload", description="The file's name. MovieLens's catalogues are known by theirs.")
     format: Word | None = Field(None, description="Not needed: the content tells the format.")
 
+    def options(self) -> ImportOptions:
+        return ImportOptions(**self.model_dump(include=set(vars(ImportOptions()))))
 
-@router.post(
-    "/import",
-    openapi_extra={
-        "requestBody": {
-            "required": True,
-            "content": {"application/octet-stream": _FILE | {"example": "user,item,rating\nada,film-3,5\n"}},
-        }
-    },
-)
-async def import_file(request: Request, query: Annotated[ImportQuery, Query()]) -> Summary:
+
+class ImportWithProgress(ImportQuery):
+    progress: bool = Field(
+        False, description="Answer 200 with JSON Lines: `{progress}` as it goes, then `{summary}` or `{error}`."
+    )
+
+
+@router.post("/import", response_model=Summary, responses={200: {"content": {_LINES: _FILE}}}, openapi_extra=_UPLOAD)
+async def import_file(request: Request, query: Annotated[ImportWithProgress, Query()]) -> Summary | StreamingResponse:
     """Import the file that is the body, all or nothing, as `tastegraph import` does."""
-    options = ImportOptions(**query.model_dump(exclude={"name", "format"}))
-    with tempfile.NamedTemporaryFile(prefix="tastegraph-") as upload:
-        async for chunk in request.stream():
-            try:
-                await asyncio.to_thread(upload.write, chunk)
-                upload.flush()
-            except OSError as error:
-                raise Unavailable(f"The upload cannot be kept, so nothing was stored: {error.strerror}.") from None
-        return await _transfers(request).import_file(Path(upload.name), options, query.name)
+    transfers, upload, progress = _transfers(request), await _received(request), new_progress()
+    work = asyncio.create_task(transfers.import_file(Path(upload.name), query.options(), query.name, progress))
+    work.add_done_callback(lambda _: upload.close())
+    return StreamingResponse(_follow(work, progress), media_type=_LINES) if query.progress else await work
+
+
+@router.post("/import/preview", tags=["dashboard"], openapi_extra=_UPLOAD)
+async def preview_file(request: Request, query: Annotated[ImportQuery, Query()]) -> Preview:
+    """The first rows of the file that is the body, and what an import would take each column for."""
+    with await _received(request) as upload:
+        return await _transfers(request).preview(Path(upload.name), query.options(), query.name)
 
 
 @router.get(
@@ -85,6 +95,30 @@ async def export_file(request: Request, kind: FileKind = "ratings", format: Expo
             "Content-Length": str(path.stat().st_size),
         }
         return StreamingResponse(_chunks(path.open("rb")), headers=headers, media_type=_MEDIA_TYPES[format])
+
+
+async def _received(request: Request) -> IO[bytes]:
+    """The body, in a file that goes when it is closed."""
+    with ExitStack() as stack:
+        try:
+            upload = stack.enter_context(tempfile.NamedTemporaryFile(prefix="tastegraph-"))
+            async for chunk in request.stream():
+                await asyncio.to_thread(upload.write, chunk)
+            upload.flush()
+        except OSError as error:
+            raise Unavailable(f"The upload cannot be kept, so nothing was stored: {error.strerror}.") from None
+        stack.pop_all()
+        return upload
+
+
+async def _follow(work: asyncio.Task[Summary], progress: c_double) -> AsyncIterator[bytes]:
+    while not work.done():
+        yield to_json({"progress": progress.value}) + b"\n"
+        await asyncio.wait([work], timeout=0.3)
+    try:
+        yield to_json({"summary": work.result()}) + b"\n"
+    except TastegraphError as error:
+        yield to_json({"error": str(error)}) + b"\n"
 
 
 def _chunks(file: IO[bytes]) -> Iterator[bytes]:

@@ -1,5 +1,7 @@
 """`serve` and `trainer`."""
 
+import logging
+import sys
 import time
 from typing import TYPE_CHECKING, Annotated
 
@@ -22,14 +24,14 @@ def serve(
     """Serve the HTTP API, and run training jobs."""
     started = time.monotonic()
     from tastegraph.app import demo as demo_data
-    from tastegraph.app import server
+    from tastegraph.app import server, sign_in
     from tastegraph.app.settings import Settings
     from tastegraph.app.storage.revisions import read_state
     from tastegraph.app.storage.schema import open_database
 
     settings = demo_data.demo_settings(Settings.load()) if demo else Settings.load()
     server.check_address(settings, host, port)
-    settings.resolve_admin_key()
+    admin_key, url = settings.resolve_admin_key(), f"http://{f'[{host}]' if ':' in host else host}:{port}"
     _check_device(settings)
     database = open_database(settings, upgrade=True)
     if demo:
@@ -38,7 +40,12 @@ def serve(
         if untrained:
             demo_data.fill(database)
             train_and_activate(settings, database, started, demo_data.TRAINING_SECONDS)
-        print(demo_data.invitation(settings, f"http://{f'[{host}]' if ':' in host else host}:{port}"), flush=True)
+        print(demo_data.invitation(settings, url))
+    # A link that signs in is for a person to see, and not for a log to keep.
+    if demo or sys.stdout.isatty():
+        print(f"The dashboard, signed in for 12 hours: {sign_in.link(url, admin_key)}\n", flush=True)
+    if not settings.admin_key:
+        logging.getLogger(__name__).info("The admin key is in %s.", settings.admin_key_file)
     server.serve(settings, database, host, port, workers, trainer=not no_trainer)
 
 

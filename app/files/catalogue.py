@@ -10,7 +10,7 @@ from tastegraph.app.errors import InvalidInput, quoted
 from tastegraph.app.files import cells as cell
 from tastegraph.app.files import columns, movielens
 from tastegraph.app.files.sources import Source
-from tastegraph.app.files.table import Line, Report, Skipped, check_width
+from tastegraph.app.files.table import Line, Outline, Report, Skipped, check_width
 from tastegraph.app.values import parse_id
 
 _ITEM_FIELDS: dict[str, tuple[tuple[str, ...], Callable[[str], object]]] = {
@@ -82,6 +82,11 @@ class CatalogueFile:
     def describe_columns(self) -> str:
         named = [f"{role} = {self._names[at]!r}" for role, at in ({self._kind: self._id} | self._fields).items()]
         return ", ".join([*named, f"features = {list(self._features.values())}"])
+
+    def outline(self) -> Outline:
+        roles = self._features | {at: role for role, at in ({self._kind: self._id} | self._fields).items()}
+        header, _, rows = self._table.outline(self._first_line, self._header, roles)
+        return header, roles, list(map(self._layout.tidy, rows)) if self._layout else rows
 
     def rows(self, report: Report, skipped: Skipped) -> Iterator[tuple[int, Edit]]:
         surveys = self._survey()

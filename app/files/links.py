@@ -6,7 +6,7 @@ from tastegraph.app.errors import InvalidInput, quoted
 from tastegraph.app.files import cells as cell
 from tastegraph.app.files import columns
 from tastegraph.app.files.sources import Source
-from tastegraph.app.files.table import Report, Skipped, check_width
+from tastegraph.app.files.table import Outline, Report, Skipped, check_width
 from tastegraph.app.values import parse_id
 
 _HEADERS = (("source", "target"), ("sourceid", "targetid"), ("src", "dst"), ("from", "to"))
@@ -32,6 +32,9 @@ class LinksFile:
 
     def describe_columns(self) -> str:
         return f"source = column {self._ends[0] + 1}, target = column {self._ends[1] + 1}"
+
+    def outline(self) -> Outline:
+        return self._table.outline(self._first_line, self._header, dict(zip(self._ends, _HEADERS[0], strict=True)))
 
     def rows(self, report: Report, skipped: Skipped) -> Iterator[tuple[int, str, str]]:
         for line, cells in self._table.body(self._first_line, self._header, report, skipped):

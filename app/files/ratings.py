@@ -11,7 +11,7 @@ from tastegraph.app.files.cells import EMPTY, as_id, number, refuse_ambiguous
 from tastegraph.app.files.dates import DateColumn
 from tastegraph.app.files.kinds import ImportOptions
 from tastegraph.app.files.sources import Source, sources
-from tastegraph.app.files.table import Line, Report, Skipped, Table, check_width
+from tastegraph.app.files.table import Line, Outline, Report, Skipped, Table, check_width
 from tastegraph.app.storage.scale import outside
 from tastegraph.app.storage.staged_ratings import Row
 from tastegraph.app.values import MAX_RATING, UNDATED, now, parse_id
@@ -41,6 +41,10 @@ class RatingsFile:
             for role, at in self.columns._asdict().items()
             if at is not None
         )
+
+    def outline(self) -> Outline:
+        roles = {at: role for role, at in self.columns._asdict().items() if at is not None}
+        return self._table.outline(self._first_line, self.header, roles)
 
     def rows(self, report: Report | None, skipped: Skipped, scale: Scale | None = None) -> Iterator[Row]:
         at_user, at_item, at_rating, at_time = self.columns

@@ -14,6 +14,9 @@ Line = tuple[int, list[str]]
 """A line number and that row's cells, without padding."""
 Report = Callable[[float], None]
 
+Outline = tuple[list[str] | None, dict[int, str], list[list[str]]]
+"""The header, the role of each column that is used, and the first rows."""
+
 SAMPLE_ROWS = 500
 MAX_LINE = 40_000_000
 """Above what a request may hold, so that whatever was stored can be exported and imported again."""
@@ -74,6 +77,9 @@ class Table(ABC):
         for row in self.rows(report, skipped):
             if row[0] >= first_line and (row[1][0] != mark or trimmed(row[1]) != header):
                 yield row
+
+    def outline(self, first_line: int, header: list[str] | None, roles: dict[int, str]) -> Outline:
+        return header, roles, [cells for line, cells in self.sample if line >= first_line and cells != header]
 
     def refuse_data_above(self, header_line: int, is_data: Callable[[list[str]], bool]) -> None:
         """What stands above a header is skipped as a title, so it must not be data."""

@@ -71,6 +71,10 @@ class Catalogue:
             self._unlisted.hold(key, not item or item.hidden)
         self._num_items = max(self._num_items, max(items, default=-1) + 1)
 
+    @property
+    def hidden(self) -> int:
+        return len(self._unlisted.keys) - (self._num_items - len(self.item_keys))
+
     def eligible(self, filters: Filters) -> Eligible:
         required = [self._in_any([name]) for name in set(filters.all_categories)]
         if filters.category:

@@ -90,8 +90,9 @@ def cancel(database: Database, id: int) -> Job | None:
     return Job(*row) if row else None
 
 
-def latest_jobs(connection: Connection, count: int) -> list[Job]:
-    return [Job(*row) for row in connection.execute(select(tables.jobs).order_by(_job.id.desc()).limit(count))]
+def latest_jobs(database: Database, count: int = 10) -> list[Job]:
+    with database.read() as connection:
+        return [Job(*row) for row in connection.execute(select(tables.jobs).order_by(_job.id.desc()).limit(count))]
 
 
 def count_by_status(connection: Connection) -> dict[str, int]:

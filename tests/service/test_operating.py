@@ -4,6 +4,8 @@ import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from urllib.error import HTTPError
+from urllib.request import urlopen
 
 import httpx
 import pytest
@@ -81,6 +83,8 @@ def test_overload_is_shed_and_large_requests_leave_room_for_small_ones(local):
 
     with ExitStack() as stack:
         assert hold(stack, 2**25 + 1) == 413
+        with pytest.raises(HTTPError, match="414"):
+            urlopen(f"{api.base_url}/recommend/a?{16_400 * 'k=1&'}")
         assert [hold(stack, 10**6) for _ in range(MAX_LARGE_REQUESTS + 1)] == [100] * MAX_LARGE_REQUESTS + [429]
         rate(api, "ada", "book", 4)
         assert {hold(stack, 10) for _ in range(MAX_REQUESTS - MAX_LARGE_REQUESTS)} == {100}

@@ -1,0 +1,1 @@
+"""The dashboard: static pages, with no build step, that call the HTTP API."""

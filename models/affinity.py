@@ -37,7 +37,7 @@ class Affinity:
         """
         scores = np.zeros(graph.items.size, np.float32)
         untrained = _add_rows(scores, self.offsets, self.targets, self.weights, history, strengths)
-        if breadth:
+        if breadth and self.themes.size:
             _add_themes(scores, self.themes, history, strengths * np.float32(breadth))
         if len(untrained):
             _walk_from(scores, graph.users.rows, graph.items.rows, history[untrained], strengths[untrained])
@@ -46,7 +46,8 @@ class Affinity:
         return scores
 
     def boost(self, scores: Floats) -> None:
-        scores[: len(self.boosts)] *= self.boosts[: len(scores)]
+        if len(self.boosts):
+            scores[: len(self.boosts)] *= self.boosts[: len(scores)]
 
     def towards(self, graph: RatingGraph, history: Ints, item: int, breadth: float) -> Floats:
         """What each history item, at strength 1, adds to one item's score."""

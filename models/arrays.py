@@ -35,14 +35,45 @@ def mix(a: int, b: int) -> int:
     return int(np.int64(x >> np.uint64(33)))
 
 
+@kernel
 def top(scores: Floats, count: int) -> Ints:
-    """The positions of the highest scores, best first. Ties go to the lower position."""
-    if not 0 < count < len(scores):
-        return np.argsort(-scores, kind="stable")[:count]
-    bar = np.partition(scores, -count)[-count]
-    above = np.flatnonzero(scores > bar)
-    level = np.flatnonzero(scores == bar)[: count - len(above)]
-    return np.concatenate([above[np.argsort(-scores[above], kind="stable")], level])
+    """The positions of the highest scores, best first. Ties go to the lower position, and -inf is never taken."""
+    heap, size, bar = np.empty(max(min(count, len(scores)), 0), np.int64), 0, -np.inf
+    for position in range(len(scores) if len(heap) else 0):
+        if scores[position] > bar:
+            if size < len(heap):
+                heap[size], size = position, size + 1
+                if size < len(heap):
+                    continue
+                _heapify(scores, heap, size)
+            else:
+                _sink(scores, heap, size, 0, position)
+            bar = scores[heap[0]]
+    if size < len(heap):
+        _heapify(scores, heap, size)
+    for last in range(size - 1, 0, -1):
+        moved, heap[last] = heap[last], heap[0]
+        _sink(scores, heap, last, 0, moved)
+    return heap[:size]
+
+
+@kernel
+def _heapify(scores: Floats, heap: Ints, size: int) -> None:
+    for slot in range(size // 2 - 1, -1, -1):
+        _sink(scores, heap, size, slot, heap[slot])
+
+
+@kernel
+def _sink(scores: Floats, heap: Ints, size: int, slot: int, position: int) -> None:
+    """Put a position into a heap that has the worst at its root."""
+    while 2 * slot + 1 < size:
+        child = 2 * slot + 1
+        if child + 1 < size:
+            child += (scores[heap[child + 1]], heap[child]) < (scores[heap[child]], heap[child + 1])
+        if (scores[position], heap[child]) < (scores[heap[child]], position):
+            break
+        heap[slot], slot = heap[child], child
+    heap[slot] = position
 
 
 def padded(array: A, length: int) -> A:

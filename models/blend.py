@@ -1,16 +1,20 @@
 """How `auto` weighs its members: a softmax that is linear in the log degrees of the pair."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from tastegraph.models.arrays import Floats
+from tastegraph.models.arrays import Floats, Ints, kernel
 from tastegraph.models.fitting import most_probable
+from tastegraph.models.metrics import rmse
 
 _NIL = 0.03
 """A member with a smaller mean weight is dropped, so that requests spend no time on it."""
+_WORTH_ITS_TIME = 0.001
+"""A costly member takes ten times as long as the rest of a request, so it must lower the RMSE by this share."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +27,9 @@ class Blend:
         return cls({name: [0.0, 0.0, 0.0] for name in names})
 
     @classmethod
-    def fit(cls, guesses: Mapping[str, Floats], degrees: Floats, ratings: Floats) -> "Blend":
+    def fit(
+        cls, guesses: Mapping[str, Floats], degrees: Floats, ratings: Floats, costly: Collection[str] = ()
+    ) -> "Blend":
         """`guesses` are NaN where a member has none, and each pair must have at least one."""
         names, table = list(guesses), np.stack(list(guesses.values()))
         variance = np.nanmean(np.square(table - ratings)) + 1e-12
@@ -32,19 +38,46 @@ class Blend:
             return cls(dict(zip(names, flat.reshape(-1, 3).tolist(), strict=True)))
 
         def loss(flat: Floats) -> float:
-            blended = np.nansum(named(flat).weights(table, degrees) * table, 0)
-            return float(np.square(blended - ratings).sum() / variance / 2)
+            return float(np.square(named(flat).blended(guesses, degrees) - ratings).sum() / variance / 2)
 
         blend = named(most_probable(loss, np.zeros(3 * len(names)), spread=1.0))
         shares = blend.weights(table, degrees).mean(1)
-        rest = {name: guesses[name] for name in names if name != names[shares.argmin()]}
-        if shares.min() < _NIL and np.isfinite(list(rest.values())).any(0).all():
-            return cls.fit(rest, degrees, ratings)
+        for name in (names[shares.argmin()], *costly):
+            rest = {other: guesses[other] for other in names if other != name}
+            if name not in names or not rest or not np.isfinite(list(rest.values())).any(0).all():
+                continue
+            without = cls.fit(rest, degrees, ratings, costly)
+            gain = without.error(guesses, degrees, ratings) / (blend.error(guesses, degrees, ratings) + 1e-12) - 1
+            if shares[names.index(name)] < _NIL or (name in costly and gain < _WORTH_ITS_TIME):
+                return without
         return blend
+
+    def error(self, guesses: Mapping[str, Floats], degrees: Floats, ratings: Floats) -> float:
+        return rmse(self.blended(guesses, degrees), ratings)
+
+    def blended(self, guesses: Mapping[str, Floats], degrees: Floats) -> Floats:
+        table = np.stack([guesses[name] for name in self.coefficients])
+        ratings: Floats = np.nansum(self.weights(table, degrees) * table, 0)
+        return ratings
 
     def weights(self, guesses: Floats, degrees: Floats) -> Floats:
         """[members, pairs]. They sum to 1 over the members that have a guess, or are all 0 if none has."""
-        coefficients = np.array(list(self.coefficients.values())).reshape(-1, 3)
-        odds = np.exp(coefficients[:, :1] + coefficients[:, 1:] @ (np.log1p(degrees) / 2 - 1.5)) * np.isfinite(guesses)
-        weights: Floats = odds / np.maximum(odds.sum(0), 1e-300)
-        return weights
+        return weigh(self.table, guesses, degrees[0], degrees[1])
+
+    @cached_property
+    def table(self) -> Floats:
+        return np.array(list(self.coefficients.values()), float).reshape(-1, 3)
+
+
+@kernel
+def weigh(coefficients: Floats, guesses: Floats, user_degrees: Floats | Ints, item_degrees: Floats | Ints) -> Floats:
+    weights = np.zeros(guesses.shape)
+    for pair in range(guesses.shape[1]):
+        user, item, total = np.log(1 + user_degrees[pair]) / 2 - 1.5, np.log(1 + item_degrees[pair]) / 2 - 1.5, 0.0
+        for member, (constant, by_user, by_item) in enumerate(coefficients):
+            if np.isfinite(guesses[member, pair]):
+                weights[member, pair] = np.exp(constant + by_user * user + by_item * item)
+                total += weights[member, pair]
+        for member in range(len(coefficients)):
+            weights[member, pair] /= max(total, 1e-300)
+    return weights

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from tastegraph.models.arrays import Floats, Ints, loose_kernel, padded
+from tastegraph.models.arrays import Flags, Floats, Ints, loose_kernel, padded
 from tastegraph.models.graph import Side
 from tastegraph.models.side_information import SideInformation, categories_of
 
@@ -24,8 +24,12 @@ class Content:
         self._update([*information.features, *np.flatnonzero(np.diff(information.links.indptr)).tolist()])
 
     def described(self) -> Ints:
+        return np.flatnonzero(self.flags())
+
+    def flags(self) -> Flags:
+        """Whether each item is described. Those past its end are not."""
         self._catch_up()
-        return np.flatnonzero(self._described)
+        return self._described
 
     def likeness(self, items: Ints, examples: Ints, weights: Floats) -> Floats:
         """The cosine between each of `items`, which must be described, and a weighted sum of the examples."""
@@ -35,8 +39,9 @@ class Content:
         return _products(self._vectors, items, profile / np.float32(np.linalg.norm(profile) + 1e-12))
 
     def _catch_up(self) -> None:
-        self._update(self._items.described[self._seen :])
-        self._seen = len(self._items.described)
+        if self._seen < len(self._items.described):
+            self._update(self._items.described[self._seen :])
+            self._seen = len(self._items.described)
 
     def _update(self, items: list[int]) -> None:
         size = max(items, default=-1) + 1

@@ -81,10 +81,7 @@ class FactorScorer:
 
     def predict(self, users: Ints, items: Ints) -> Floats:
         """It also answers where a node has no ratings, or a negative index."""
-        left, right = self.users.vectors(users), self.items.vectors(items)
-        z = left[:, 0] + right[:, 0] + np.einsum("pd,pd->p", left[:, 1:], right[:, 1:], dtype=np.float64)
-        ratings: Floats = self._moments[0] + self._moments[1] * z
-        return ratings
+        return _ratings(self.users.cache.table(users), self.items.cache.table(items), users, items, *self._moments)
 
 
 class FoldIn:
@@ -95,14 +92,7 @@ class FoldIn:
             {name: buffer.numpy(force=True) for name, buffer in each.named_buffers()} for each in (own, other)
         )
         self._vocabulary, self._side, self._moments = own.vocabulary, side, moments
-        self._cache = NodeCache(side, own.vectors.shape[1], self.compute)
-
-    def vectors(self, nodes: Ints) -> Floats:
-        if nodes.min(initial=0) >= 0:
-            return self._cache.of(nodes)
-        vectors = np.tile(self._own["cold_weights"][0], (len(nodes), 1))
-        vectors[nodes >= 0] = self._cache.of(nodes[nodes >= 0])
-        return vectors
+        self.cache = NodeCache(side, self._own["cold_weights"][0], self.compute)
 
     def compute(self, nodes: Ints) -> Floats:
         own, other, side = self._own, self._other, self._side
@@ -131,6 +121,17 @@ class FoldIn:
 def rating_inputs(side: Side, nodes: Ints, sources: int) -> sparse.csr_array:
     """The prior's inputs, up to the side information."""
     return sparse.csr_array(_rating_inputs(side.rows, nodes, sources), (len(nodes), OWN_COLUMNS + sources))
+
+
+@loose_kernel
+def _ratings(left: Floats, right: Floats, users: Ints, items: Ints, mean: float, deviation: float) -> Floats:
+    ratings = np.empty(len(users))
+    for pair in range(len(users)):
+        user, item, total = left[users[pair]], right[items[pair]], 0.0
+        for k in range(len(user)):
+            total += np.float64(user[k]) * item[k]
+        ratings[pair] = mean + deviation * (total - np.float64(user[0]) * item[0] + user[0] + item[0])
+    return ratings
 
 
 @kernel

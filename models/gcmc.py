@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tastegraph.models.arrays import Floats, Ints
+from tastegraph.models.arrays import Floats, Ints, loose_kernel
 from tastegraph.models.config import GCMCConfig
+from tastegraph.models.dense import product
 from tastegraph.models.gcmc_encoder import Encoder, EncoderInput
 from tastegraph.models.graph import RatingGraph, Side
 from tastegraph.models.levels import Levels
@@ -76,7 +77,7 @@ class GCMC(nn.Module):
     def forward(self, user_input: EncoderInput, item_input: EncoderInput, pairs: SparseRows) -> Tensor:
         """Logits, [levels, pairs], for the entries of a [users, items] pattern over the encoded nodes."""
         users, items = self.user_encoder(user_input), self.item_encoder(item_input)
-        return self.comp @ torch.stack([pairs.sampled(users @ basis, items) for basis in self.bases])
+        return self.comp @ torch.stack([pairs.sampled(product(users, basis), items) for basis in self.bases])
 
     def scorer(self, graph: RatingGraph, scale: Scale) -> "GCMCScorer":
         return GCMCScorer(self, graph)
@@ -87,21 +88,40 @@ class GCMCScorer:
         bases = network.bases.detach()
         self._users = _embeddings(network.user_encoder, graph.users, bases.transpose(0, 1).flatten(1))
         self._items = _embeddings(network.item_encoder, graph.items, torch.eye(bases.shape[1]).to(bases))
-        self._comp = network.comp.numpy(force=True)
+        self._graph, self._comp = graph, network.comp.numpy(force=True)
         self.ratings = network.levels.ratings
 
     def predict(self, users: Ints, items: Ints) -> Floats:
+        """NaN where the user or the item has no ratings."""
         expectation: Floats = self.ratings @ self.chances(users, items)
         return expectation
 
     def chances(self, users: Ints, items: Ints) -> Floats:
         """[levels, pairs]."""
-        left, right = self._users.of(users), self._items.of(items)
-        left = left.reshape(len(users), self._comp.shape[1], right.shape[1])
-        logits = self._comp @ np.einsum("pbd,pd->bp", left, right)
-        odds = np.exp(logits - logits.max(0))
-        chances: Floats = odds / odds.sum(0)
-        return chances
+        degrees = self._graph.users.rows.degree, self._graph.items.rows.degree
+        return _decode(self._users.table(users), self._items.table(items), users, items, *degrees, self._comp)
+
+
+@loose_kernel
+def _decode(
+    left: Floats, right: Floats, users: Ints, items: Ints, user_degree: Ints, item_degree: Ints, comp: Floats
+) -> Floats:
+    """`left` holds each user's embedding times every basis."""
+    chances, width = np.zeros((len(comp), len(users))), right.shape[1]
+    for pair in range(len(users)):
+        logits, item = chances[:, pair], right[items[pair]]
+        for basis in range(comp.shape[1]):
+            user, total = left[users[pair], basis * width : (basis + 1) * width], np.float32(0)
+            for k in range(width):
+                total += user[k] * item[k]
+            for level in range(len(comp)):
+                logits[level] += comp[level, basis] * total
+        highest, odds = logits.max(), 0.0 if user_degree[users[pair]] and item_degree[items[pair]] else np.nan
+        for level in range(len(comp)):
+            logits[level] = np.exp(logits[level] - highest)
+            odds += logits[level]
+        logits /= odds
+    return chances
 
 
 def _embeddings(encoder: Encoder, side: Side, projection: Tensor) -> NodeCache:
@@ -113,4 +133,4 @@ def _embeddings(encoder: Encoder, side: Side, projection: Tensor) -> NodeCache:
         embeddings: Floats = (encoder(given, messages) @ projection).cpu().numpy()
         return embeddings
 
-    return NodeCache(side, projection.shape[1], encode)
+    return NodeCache(side, np.zeros(projection.shape[1]), encode)

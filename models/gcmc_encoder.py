@@ -7,8 +7,9 @@ import torch
 from scipy import sparse
 from torch import Tensor, nn
 
-from tastegraph.models.arrays import Flags, Floats, Ints, kernel, mix
+from tastegraph.models.arrays import Flags, Floats, Ints, kernel
 from tastegraph.models.config import GCMCConfig
+from tastegraph.models.dense import product, relu_and_dropout
 from tastegraph.models.graph import Rows, Side
 from tastegraph.models.levels import Levels, level_of
 from tastegraph.models.side_information import Vocabulary, as_rows
@@ -72,14 +73,11 @@ class Encoder(nn.Module):
 
     def forward(self, given: EncoderInput, messages: Tensor | None = None) -> Tensor:
         messages = self.level_messages() if messages is None else messages
-        hidden = (given.adjacency @ messages).view(-1, self._rows_a_node * messages.shape[1]).relu()
+        hidden = (given.adjacency @ messages).view(-1, self._rows_a_node * messages.shape[1])
         if self.side and given.features:
             hidden = torch.cat([hidden, self.side(given.features)], 1)
-        if self.training and self.config.dropout:
-            mask = _dropout_mask(hidden.numel(), self.config.dropout, int(torch.randint(2**31, ())))
-            hidden = hidden * torch.from_numpy(mask).to(hidden.device).view_as(hidden)
-        embeddings: Tensor = self.dense(hidden)
-        return embeddings
+        hidden = relu_and_dropout(hidden, (self.config.dropout or 0.0) * self.training)
+        return product(hidden, self.dense.weight.T)
 
 
 class _FeatureLayer(nn.Module):
@@ -89,17 +87,7 @@ class _FeatureLayer(nn.Module):
         self.bias = nn.Parameter(torch.zeros(hidden))
 
     def forward(self, features: SparseRows) -> Tensor:
-        return (features @ self.weight + self.bias).relu()
-
-
-@kernel
-def _dropout_mask(size: int, rate: float, seed: int) -> Floats:
-    """Hashing is several times faster on a CPU than torch's generator."""
-    mask = np.empty(size, np.float32)
-    bar, kept = int(rate * 2**31), np.float32(1 / (1 - rate))
-    for index in range(size):
-        mask[index] = kept * (mix(seed, index) >= bar)
-    return mask
+        return features @ self.weight + self.bias
 
 
 @kernel

@@ -16,7 +16,7 @@ from tastegraph.models.gcmc import GCMC
 from tastegraph.models.graph import RatingGraph
 from tastegraph.models.ratings import Ratings
 from tastegraph.models.sparse import SparseRows
-from tastegraph.models.training import Loss, Schedule, Steps
+from tastegraph.models.training import Schedule, Steps, Term
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,10 @@ class Objective:
         ratings = ratings.sorted()
         parts = math.ceil(len(ratings) / self._network.config.batch_size)
 
-        def step(rows: Ints) -> list[Loss]:
-            own, share = team.part_of(rows)
-            return [partial(self.loss, self.batch(ratings[own]), share)]
+        def step(rows: Ints) -> list[Term]:
+            return [
+                Term.over(*team.part_of(rows), lambda own, share: partial(self.loss, self.batch(ratings[own]), share))
+            ]
 
         if parts == 1:
             yield from repeat(step(np.arange(len(ratings))))

@@ -91,14 +91,17 @@ class Side:
     def describe(self, node: int, features: Features) -> None:
         if features or node in self.information.features:
             self.information.features[node] = features
-            self.described.append(node)
-        self.writes[node] += 1
+            self._redescribed(node)
 
     def unlink(self, node: int) -> None:
         """Drop a node's links, which changes what is known of the nodes at their other ends too."""
         for other in self.information.unlink(node):
-            self.described.append(other)
-            self.writes[other] += 1
+            self._redescribed(other)
+
+    def _redescribed(self, node: int) -> None:
+        self.described.append(node)
+        # This weighs as much as replacing all of its ratings would.
+        self.writes[node] += 1 + self.rows.degree[node]
 
     def put(self, nodes: Ints, neighbours: Ints, values: Floats) -> Floats:
         """Set edges in order, removing those whose value is NaN. Returns the values that they had."""
@@ -128,9 +131,9 @@ class RatingGraph:
 
     def moments(self, scale: Scale) -> tuple[float, float]:
         """The ratings' mean and deviation. Two imagined ratings keep them sensible when there are few."""
-        imagined = [scale.low + share * (scale.high - scale.low) for share in (0.3, 0.8)]
-        mean = (self._sum + sum(imagined)) / (self.count + 2)
-        square = (self._squares + sum(rating**2 for rating in imagined)) / (self.count + 2)
+        low, high = scale.low + 0.3 * (scale.high - scale.low), scale.low + 0.8 * (scale.high - scale.low)
+        mean = (self._sum + low + high) / (self.count + 2)
+        square = (self._squares + low**2 + high**2) / (self.count + 2)
         return mean, max(math.sqrt(max(square - mean**2, 0)), (scale.high - scale.low) / 1000)
 
     def grow(self, num_users: int, num_items: int) -> None:

@@ -1,8 +1,8 @@
 """IGMC: Zhang and Chen, "Inductive Matrix Completion Based on Graph Neural Networks", 2020."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
-from typing import Any, Self, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import torch
@@ -11,16 +11,19 @@ from torch_geometric.nn import RGCNConv
 
 from tastegraph.models.arrays import Floats, Ints
 from tastegraph.models.config import IGMCConfig
+from tastegraph.models.dense import product
 from tastegraph.models.graph import RatingGraph
 from tastegraph.models.levels import Levels
 from tastegraph.models.node_inputs import STATISTICS
 from tastegraph.models.scale import Scale
-from tastegraph.models.sparse import SparseRows
 from tastegraph.models.subgraph import Subgraphs, extract
+
+Affine = tuple[Any, Any]
+"""A matrix and a bias, as tensors or as arrays."""
 
 
 class LevelConv(RGCNConv):  # type: ignore[misc]
-    """`RGCNConv` as one sparse and one dense product.
+    """`RGCNConv`'s weights, for one sparse and one dense product.
 
     `out_i = x_i root + bias + scale_i sum_r (sum_{j in N_r(i)} x_j) W_r`, with `W_r = sum_b comp_rb weight_b`.
     The scale is `1 / sqrt(degree)` for `scaled_sum` and 1 for `sum`; `mean` averages each level instead.
@@ -34,22 +37,50 @@ class LevelConv(RGCNConv):  # type: ignore[misc]
         weights: Tensor = self.comp @ self.weight.flatten(1)
         return weights
 
-    def forward(self, sources: Tensor, heads: Tensor, edges: SparseRows, aggregate: str) -> Tensor:
-        """`edges` is [heads * levels, sources]; the result is [heads, out]."""
-        sums = edges @ sources
-        if aggregate == "mean":
-            sums = sums / edges.lengths.clamp(min=1)[:, None]
-        sums, weights = sums.view(len(heads), -1), self.level_weights().view(-1, self.out_channels)
-        own = torch.addmm(self.bias, heads, self.root)
-        if aggregate != "scaled_sum":
-            return own.addmm_(sums, weights)
-        degree = edges.indices[0][:: self.num_relations].diff()
-        return own.addcmul_(sums @ weights, degree.clamp(min=1).rsqrt()[:, None])
+    def affine(self) -> Affine:
+        """Every `W_r` and then the root, as [(levels + 1) * in, out]."""
+        return torch.cat([self.level_weights().view(-1, self.out_channels), self.root]), self.bias
+
+
+class _Primitives(NamedTuple):
+    affine: Callable[[Any, Any, Any], Any]
+    tanh: Callable[[Any], Any]
+    take: Callable[[Any, Any], Any]
+    join: Callable[[list[Any], int], Any]
+
+
+def _add_product(bias: Floats, inputs: Floats, matrix: Floats) -> Floats:
+    outputs: Floats = inputs @ matrix
+    outputs += bias
+    return outputs
+
+
+_ON_ARRAYS = _Primitives(_add_product, lambda x: np.tanh(x, out=x), lambda x, rows: x.take(rows, 0), np.concatenate)
+# By way of the sigmoid, whose CPU kernel is several times faster than that of tanh.
+_ON_TENSORS = _Primitives(
+    lambda bias, inputs, matrix: product(inputs, matrix).add_(bias),
+    lambda x: x.mul_(2).sigmoid_().mul(2).sub_(1),
+    lambda x, rows: x.index_select(0, rows),
+    torch.cat,
+)
+
+
+def _network(
+    on: _Primitives, layers: Sequence[Affine], x: Any, targets: Any, batch: Subgraphs, dropout: Callable[[Any], Any]
+) -> Any:
+    """R-GCN layers, then an MLP over every layer's state of the targets. It runs on tensors and on arrays alike."""
+    *inner, last, hidden, output = layers
+    states = [on.take(x, targets)]
+    for matrix, bias in inner:
+        x = on.tanh(on.affine(bias, (batch.edges @ x).reshape(len(x), -1), matrix))
+        states.append(on.take(x, targets))
+    # Nothing reads the last layer's state of the other nodes.
+    states.append(on.tanh(on.affine(last[1], (batch.target_edges @ x).reshape(len(targets), -1), last[0])))
+    x = on.affine(hidden[1], on.join(states, 1).reshape(len(targets) // 2, -1), hidden[0])
+    return on.affine(output[1], dropout(x * (x > 0)), output[0])[:, 0]
 
 
 class SubgraphNetwork(nn.Module):
-    """R-GCN layers over a pair's enclosing subgraph, then an MLP over every layer's state of its targets."""
-
     def __init__(self, config: IGMCConfig, num_levels: int) -> None:
         super().__init__()
         self.config = config
@@ -64,31 +95,27 @@ class SubgraphNetwork(nn.Module):
             nn.Linear(config.mlp_hidden, 1),
         )
 
+    def layers(self) -> list[Affine]:
+        linears = cast(list[nn.Linear], [self.mlp[0], self.mlp[3]])
+        convs = cast(Iterable[LevelConv], self.convs)
+        return [*(conv.affine() for conv in convs), *((linear.weight.T, linear.bias) for linear in linears)]
+
     def forward(self, batch: Subgraphs) -> Tensor:
         """Each pair's rating in standard units."""
-        x, states = batch.x, [batch.x.index_select(0, batch.targets)]
-        *inner, last = self.convs
-        for conv in inner:
-            x = _tanh(conv(x, x, batch.edges, self.config.aggregate))
-            states.append(x.index_select(0, batch.targets))
-        # Nothing reads the last layer's state of the other nodes.
-        states.append(_tanh(last(x, states[-1], batch.target_edges, self.config.aggregate)))
-        ratings: Tensor = self.mlp(torch.cat(states, 1).view(len(batch.targets) // 2, -1))
-        return ratings.squeeze(1)
+        layers = self.layers()
+        x, targets = (torch.from_numpy(each).to(layers[0][0].device) for each in (batch.x, batch.targets))
+        ratings: Tensor = _network(_ON_TENSORS, layers, x, targets, batch, self.mlp[2])
+        return ratings
+
+    def frozen(self) -> Callable[[Subgraphs], Floats]:
+        """`forward` with the weights as they are now. On a CPU it uses numpy, whose calls cost a third of torch's."""
+        if not next(self.parameters()).is_cpu:
+            return torch.inference_mode()(lambda batch: self(batch).cpu().numpy())
+        layers = [(matrix.detach().contiguous().numpy(), bias.numpy(force=True)) for matrix, bias in self.layers()]
+        return lambda batch: _network(_ON_ARRAYS, layers, batch.x, batch.targets, batch, lambda x: x)
 
     def subgraphs(self, graph: RatingGraph, levels: Levels, users: Ints, items: Ints, seed: int = 0) -> Subgraphs:
-        return extract(
-            graph,
-            users,
-            items,
-            levels,
-            cast(Tensor, self.mlp[0].weight).device,
-            hops=self.config.hops,
-            cap=self.config.max_nodes_per_hop,
-            statistics=self.config.node_statistics,
-            edge_dropout=self.config.edge_dropout if self.training else 0.0,
-            seed=seed,
-        )
+        return extract(graph, users, items, levels, self.config, seed=seed, drop=self.training)
 
     def adjacent_rating_penalty(self) -> Tensor:
         """ARR: the squared distance between the weights of neighbouring levels, over all layers."""
@@ -127,24 +154,24 @@ class IGMC(nn.Module):
 class IGMCScorer:
     def __init__(self, model: IGMC, graph: RatingGraph, scale: Scale) -> None:
         self._model, self._graph, self._scale = model, graph, scale
-        self._networks = cast(list[SubgraphNetwork], list(model.networks))
+        self._networks = [network.frozen() for network in cast(Iterable[SubgraphNetwork], model.networks)]
         # A CPU is fastest while a batch's states stay in its cache.
-        self._batch_size = 512 if next(model.parameters()).is_cuda else 16
+        self._batch_size = 4 if next(model.parameters()).is_cpu else 512
 
-    @torch.inference_mode()
     def predict(self, users: Ints, items: Ints) -> Floats:
-        levels, networks = self._model.levels, self._networks
+        levels, config = self._model.levels, self._model.config
         if self._model.foreign:
             levels = Levels(levels.centres, *self._graph.moments(self._scale))
-        scores = np.zeros(len(users))
-        for start in range(0, len(users), self._batch_size):
-            part = slice(start, start + self._batch_size)
-            batch = networks[0].subgraphs(self._graph, levels, users[part], items[part])
-            for network in networks:
-                scores[part] += network(batch).cpu().numpy()
-        return levels.mean + levels.deviation * scores / len(networks)
-
-
-def _tanh(x: Tensor) -> Tensor:
-    """`torch.tanh` by way of the sigmoid, whose CPU kernel is several times faster. Overwrites `x`."""
-    return x.mul_(2).sigmoid_().mul(2).sub_(1)
+        scores, done = np.empty(len(users)), 0
+        while done < len(users):
+            part = slice(done, done + self._batch_size)
+            batch = extract(self._graph, users[part], items[part], levels, config)
+            try:
+                first, *others = (network(batch) for network in self._networks)
+            except torch.OutOfMemoryError:
+                if self._batch_size == 1:
+                    raise
+                self._batch_size //= 2
+            else:
+                scores[part], done = sum(others, first), part.stop
+        return levels.mean + levels.deviation / len(self._networks) * scores

@@ -1,6 +1,7 @@
 """Training IGMC on the enclosing subgraphs of observed ratings."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -9,12 +10,13 @@ import torch
 from torch import Tensor
 
 from tastegraph.models import team
+from tastegraph.models.arrays import Ints
 from tastegraph.models.config import IGMCConfig
 from tastegraph.models.graph import Nodes, RatingGraph
 from tastegraph.models.igmc import SubgraphNetwork
 from tastegraph.models.levels import Levels
 from tastegraph.models.ratings import Ratings
-from tastegraph.models.training import Schedule, Steps, one_cycle
+from tastegraph.models.training import Schedule, Steps, Term, one_cycle
 
 _SMALLEST_SHARD = 16
 _THINNED_TO, _FEWEST_THINNED = (0.3, 0.1, 0.04), 2000
@@ -33,10 +35,10 @@ class Objective:
         threads = 1 if next(self.network.parameters()).is_cuda else torch.get_num_threads()
         while True:
             for batch in np.array_split(self.rng.permutation(len(ratings)), math.ceil(len(ratings) / size)):
-                seed = int(self.rng.integers(1, 2**31))
+                loss_of = partial(self._loss_of, ratings, int(self.rng.integers(1, 2**31)))
                 own, share = team.part_of(batch)
                 shards = np.array_split(own, min(threads, len(own) // _SMALLEST_SHARD or 1))
-                yield [partial(self.loss, ratings[rows], seed, share * len(rows) / len(own)) for rows in shards]
+                yield [Term.over(rows, share * len(rows) / len(own), loss_of) for rows in shards]
 
     def loss(self, ratings: Ratings, seed: int, share: float = 1.0) -> Tensor:
         """The squared error in standard units plus ARR, times the `share` of its step that this batch is."""
@@ -44,6 +46,9 @@ class Objective:
         guesses: Tensor = network(network.subgraphs(self.graph, levels, ratings.users, ratings.items, seed))
         wanted = torch.from_numpy((ratings.values - levels.mean) / levels.deviation).to(guesses.device)
         return share * ((guesses - wanted).square().mean() + network.config.arr * network.adjacent_rating_penalty())
+
+    def _loss_of(self, ratings: Ratings, seed: int, rows: Ints, share: float) -> Callable[[], Tensor]:
+        return partial(self.loss, ratings[rows], seed, share)
 
 
 def with_thinned_graphs(objective: Objective, ratings: Ratings, nodes: Nodes) -> Steps:

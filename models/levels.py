@@ -1,6 +1,7 @@
 """Rating levels: the few ordered edge types that both graph models tell apart."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -45,7 +46,7 @@ class Levels:
         """Each level's centre, as a rating."""
         return np.array([self.mean + self.deviation * centre for centre in self.centres])
 
-    @property
+    @cached_property
     def bounds(self) -> Floats:
         """The ratings at which one level ends and the next begins."""
         ratings = self.ratings

@@ -19,6 +19,9 @@ _COSTLY_DEPTH, _CHEAP_DEPTH = 500, 5000
 """How many more at most, should the first ones not settle the list."""
 _COSTLY_SLICE, _CHEAP_SLICE = 16, 1024
 
+_Found = tuple[Ints, Floats, Floats, bool]
+"""Items, scores, ratings, and whether there may be more."""
+
 
 class Eligible(NamedTuple):
     among: Ints | None = None
@@ -31,7 +34,8 @@ class Eligible(NamedTuple):
         if self.among is not None:
             whole, scores = scores, np.full_like(scores, -np.inf)
             scores[self.among] = whole[self.among]
-        scores[self.barred] = -np.inf
+        if len(self.barred):
+            scores[self.barred] = -np.inf
         return scores
 
 
@@ -65,9 +69,6 @@ class Lists:
             return model
         return next((name for name in ("factors", "gcmc") if name in self.predictor.scorers), model)
 
-    def relevance(self, affinity: Floats, ratings: Floats) -> Floats:
-        return positive(affinity) * self.retriever.like_chance(ratings) ** self.predictor.model.ranking.caution
-
     def rank(self, subject: Subject, wanted: Wanted) -> Pausing[Ranked]:
         """The best `k` eligible items that the subject has not rated."""
         history, given = subject.history()
@@ -75,10 +76,9 @@ class Lists:
         weigher = self.weigher(wanted.model, wanted.rank_by)
         personal = len(history) > 0 or self.predictor.knows_by_features(subject.user, weigher)
         if wanted.eligible.min_rating is None:
-            items, scores, ratings = yield from self._best(subject, wanted, affinity)
+            items, scores, ratings, more = yield from self._best(subject, wanted, affinity)
             if weigher != wanted.model:
                 ratings = yield from self._rate(subject, items, wanted.model)
-            more = _count(affinity) > len(items)
         else:
             items, scores, ratings, more = yield from self._best_above(subject, wanted, affinity.copy())
         return Ranked(items, scores, ratings, affinity[items], personal, more)
@@ -87,37 +87,42 @@ class Lists:
         """`min_rating` applies to the rating that a stranger is predicted to give."""
         scores = eligible.restrict(self.retriever.similarities(item))
         if (least := eligible.min_rating) is not None:
-            stranger, order = Subject(self.predictor.graph, UNKNOWN), top(scores, _count(scores))
+            stranger, order = Subject(self.predictor.graph, UNKNOWN), top(scores, len(scores))
             done = found = 0
             while found < k and done < len(order):
                 items = order[done : 2 * done + k]
                 passed, _ = yield from self._reaching(stranger, items, "auto", least)
                 scores[np.delete(items, passed)] = -np.inf
                 done, found = done + len(items), found + len(passed)
-        best = top(scores, min(k, _count(scores)))
+        best = top(scores, k)
         return best, scores[best]
 
-    def _best(self, subject: Subject, wanted: Wanted, affinity: Floats) -> Pausing[tuple[Ints, Floats, Floats]]:
-        """Items, scores and the weigher's ratings.
+    def _best(self, subject: Subject, wanted: Wanted, affinity: Floats) -> Pausing[_Found]:
+        """With the weigher's ratings.
 
         Relevance never exceeds affinity, so weighing goes only as deep as an item could still enter the list. The
         order is then the same whatever `k` is, and pages join up.
         """
-        k, count, weigher = wanted.k, _count(affinity), self.weigher(wanted.model, wanted.rank_by)
-        deepest = min(k + (_COSTLY_DEPTH if self.predictor.is_costly(weigher) else _CHEAP_DEPTH), count)
-        depth, ratings = count if wanted.weigh_all else min(k + _SPARE, count), np.zeros(0)
+        k, weigher = wanted.k, self.weigher(wanted.model, wanted.rank_by)
+        deepest = k + (_COSTLY_DEPTH if self.predictor.is_costly(weigher) else _CHEAP_DEPTH)
+        items = top(affinity, len(affinity) if wanted.weigh_all else k + _SPARE)
+        ratings = yield from self._rate(subject, items, weigher)
         while True:
-            items = top(affinity, depth)
-            ratings = np.append(ratings, (yield from self._rate(subject, items[len(ratings) :], weigher)))
-            scores = ratings if wanted.rank_by == "rating" else self.relevance(affinity[items], ratings)
+            pulls = affinity[items]
+            scores = ratings if wanted.rank_by == "rating" else self.retriever.relevance(pulls, ratings)
             best = top(scores, k)
-            if wanted.rank_by == "rating" or depth >= deepest or scores[best[-1]] >= positive(affinity[items[-1:]])[0]:
-                return items[best], scores[best], ratings[best]
-            depth = min(2 * depth, deepest)
+            done = wanted.rank_by == "rating" or not k < len(items) < deepest
+            if done or scores[best[-1]] >= positive(float(pulls[-1])):
+                break
+            if not len(deeper := top(affinity, min(2 * len(items), deepest))[len(items) :]):
+                break
+            items, ratings = (
+                np.append(items, deeper),
+                np.append(ratings, (yield from self._rate(subject, deeper, weigher))),
+            )
+        return items[best], scores[best], ratings[best], len(items) > k
 
-    def _best_above(
-        self, subject: Subject, wanted: Wanted, affinity: Floats
-    ) -> Pausing[tuple[Ints, Floats, Floats, bool]]:
+    def _best_above(self, subject: Subject, wanted: Wanted, affinity: Floats) -> Pausing[_Found]:
         """Go down the ranking, in pages that double, until `k` items reach the least rating."""
         k, least, model = wanted.k, wanted.eligible.min_rating, wanted.model
         assert least is not None
@@ -126,7 +131,7 @@ class Lists:
         enough = _count(affinity) if wanted.weigh_all else k + _SPARE * by_rating
         page, found = wanted._replace(k=enough or 1, rank_by="relevance"), [(np.zeros(0, int), *np.zeros((2, 0)))]
         while sum(len(part[0]) for part in found) < enough and _count(affinity) and least <= self.predictor.scale.high:
-            items, scores, ratings = yield from self._best(subject, page, affinity)
+            items, scores, ratings, _ = yield from self._best(subject, page, affinity)
             affinity[items] = -np.inf
             if self.weigher(model) == model:
                 passed: Ints = np.flatnonzero(ratings >= least)
@@ -156,9 +161,11 @@ class Lists:
     ) -> Pausing[Floats]:
         ratings, size = np.empty(len(items)), size or slice_size(self.predictor, model)
         for start in range(0, len(items), size):
+            if start:
+                yield
             part = items[start : start + size]
             ratings[start : start + size] = (rate or self.predictor.rate)(np.full(len(part), subject.user), part, model)
-            yield
+        yield
         return ratings
 
 

@@ -4,24 +4,40 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tastegraph.models.arrays import Floats, Ints, padded
+from tastegraph.models.arrays import Floats, Ints, kernel, padded
 from tastegraph.models.graph import Side
+
+_HUB = 25_000
+"""A node with n times this many ratings is recomputed only after n changes. They move a prediction by less than
+replicas may differ, 0.0001 of the scale, and a write to a hub then costs on average what one to this size does."""
 
 
 class NodeCache:
     """Computes a node's vector on first use, and again after the node has changed."""
 
-    def __init__(self, side: Side, width: int, compute: Callable[[Ints], Floats]) -> None:
-        self._side, self._compute = side, compute
-        self._table = np.zeros((side.size, width), np.float32)
-        self._current_below = np.zeros(side.size, np.int64)
+    def __init__(self, side: Side, blank: Floats, compute: Callable[[Ints], Floats]) -> None:
+        """`blank` is the vector of index -1."""
+        self._side, self._blank, self._compute = side, blank, compute
+        self._table = np.zeros((0, len(blank)), np.float32)
+        self._current_below = np.zeros(0, np.int64)
 
-    def of(self, nodes: Ints) -> Floats:
-        self._table = padded(self._table, self._side.size)
-        self._current_below = padded(self._current_below, self._side.size)
-        stale = self._side.writes[nodes] >= self._current_below[nodes]
-        if stale.any():
-            redo = np.unique(nodes[stale])
+    def table(self, nodes: Ints) -> Floats:
+        """Every node's vector. Only those of `nodes` are sure to be current."""
+        side = self._side
+        if len(self._table) <= side.size:
+            self._table = padded(self._table, side.size + 1)
+            self._table[-1], self._current_below = self._blank, padded(self._current_below, side.size + 1)
+        if len(stale := _stale(nodes, side.writes, self._current_below)):
+            redo = np.unique(stale)
             self._table[redo] = self._compute(redo)
-            self._current_below[redo] = self._side.writes[redo] + 1
-        return self._table[nodes]
+            self._current_below[redo] = side.writes[redo] + 1 + side.rows.degree[redo] // _HUB
+        return self._table
+
+
+@kernel
+def _stale(nodes: Ints, writes: Ints, current_below: Ints) -> Ints:
+    stale, count = np.empty(len(nodes), np.int64), 0
+    for node in nodes:
+        stale[count] = node
+        count += node >= 0 and writes[node] >= current_below[node]
+    return stale[:count]

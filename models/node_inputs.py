@@ -31,7 +31,7 @@ def describe(x: Floats, rows: Rows, node: int, skip: int, mean: float, deviation
     if rows.start[node] <= skip < rows.start[node] + degree:
         degree, total = degree - 1, total - rows.values[skip]
     x[BIAS] = (total - degree * mean) / (degree + _BIAS_SHRINKAGE) / deviation
-    x[LOG_DEGREE] = (np.log1p(degree) - 3) / 2
+    x[LOG_DEGREE] = (np.log(np.float32(1 + degree)) - 3) / 2
 
 
 @kernel
@@ -44,12 +44,11 @@ def compare(
     for node in range(len(x)):
         bias[node] = x[node, BIAS] + mean / deviation / 2
     residuals, unit = np.empty(len(ratings), np.float32), np.float32(1 / deviation)
-    for edge in range(len(ratings)):
-        user, item = users[edge], items[edge]
-        residuals[edge] = ratings[edge] * unit - bias[user] - bias[item]
-        if user == 0 or item == first_item:
-            node = item if user == 0 else user
-            toward[node], linked[node] = residuals[edge], 1
+    for at in range(len(ratings)):
+        residuals[at] = ratings[at] * unit - bias[users[at]] - bias[items[at]]
+        if (users[at] == 0) | (items[at] == first_item):
+            node = items[at] if users[at] == 0 else users[at]
+            toward[node], linked[node] = residuals[at], 1
 
     # Centred on each target's mean residual, which is what its plain mean rating gets wrong as a bias.
     offsets = np.zeros(2)
@@ -60,21 +59,27 @@ def compare(
         for node in range(low, high):
             toward[node] -= linked[node] * offsets[side] / (count + _BIAS_SHRINKAGE)
 
-    sums = np.zeros((len(x), 4), np.float32)
-    for edge in range(len(ratings)):
-        own = residuals[edge]
-        for node, via in ((users[edge], items[edge]), (items[edge], users[edge])):
-            sums[node, 0] += own * toward[via]
-            sums[node, 1] += own * own * linked[via]
-            sums[node, 2] += toward[via] * toward[via]
-            sums[node, 3] += linked[via]
+    sums, edge, zero = np.zeros((len(x), 4), np.float32), np.uint64(0), np.float32(0)
+    for user in range(first_item):
+        # Edges come user by user, so a user's sums can stay in registers.
+        products, own_squares, their_squares, overlap = zero, zero, zero, zero
+        while edge < len(ratings) and users[edge] == user:
+            own, item = residuals[edge], items[edge]
+            products, own_squares = products + own * toward[item], own_squares + own * own * linked[item]
+            their_squares, overlap = their_squares + toward[item] * toward[item], overlap + linked[item]
+            sums[item, 0] += own * toward[user]
+            sums[item, 1] += own * own * linked[user]
+            sums[item, 2] += toward[user] * toward[user]
+            sums[item, 3] += linked[user]
+            edge += np.uint64(1)
+        sums[user, 0], sums[user, 1], sums[user, 2], sums[user, 3] = products, own_squares, their_squares, overlap
 
     for target, end in ((0, first_item), (first_item, len(x))):
         votes, weight = 0.0, 0.5
         for node in range(target + 1, end):
             agreement = sums[node, 0] / (np.sqrt(sums[node, 1] * sums[node, 2]) + _AGREEMENT_SHRINKAGE)
             x[node, RESIDUAL], x[node, AGREEMENT] = toward[node], 4 * agreement
-            x[node, VOTE], x[node, OVERLAP] = 4 * agreement * toward[node], np.log1p(sums[node, 3]) / 2
+            x[node, VOTE], x[node, OVERLAP] = 4 * agreement * toward[node], np.log(np.float32(1) + sums[node, 3]) / 2
             votes += agreement * toward[node]
             weight += abs(agreement) * linked[node]
         x[target, VOTE], x[target, OVERLAP] = 4 * votes / weight, np.log(weight) / 2

@@ -17,7 +17,7 @@ from tastegraph.models.list_tuning import fit_lists
 from tastegraph.models.members import GCMCTraining, IGMCTraining, Observer, Pair, Run, train_factors
 from tastegraph.models.metrics import rmse
 from tastegraph.models.model import Member, Model
-from tastegraph.models.predictor import Predictor
+from tastegraph.models.predictor import COSTLY, Predictor
 from tastegraph.models.ratings import Ratings
 from tastegraph.models.scale import Scale
 from tastegraph.models.training import Budget
@@ -125,9 +125,8 @@ def _judge(run: Run, members: dict[str, Member], budget: Budget) -> tuple[Model,
     alone = {name: np.isfinite(own[name]) & (evidence.degrees.all(0) | (name == "factors")) for name in names}
     guesses = {name: np.where(alone[name], own[name], evidence.estimate.clip(*run.scale)) for name in names}
     if len(members) > 1:
-        model = replace(model, blend=Blend.fit(own, evidence.degrees, held.values))
-        kept = np.stack([own[name] for name in model.blend.coefficients])
-        guesses["auto"] = np.nansum(model.blend.weights(kept, evidence.degrees) * kept, 0)
+        model = replace(model, blend=Blend.fit(own, evidence.degrees, held.values, COSTLY))
+        guesses["auto"] = model.blend.blended(own, evidence.degrees)
     calibrations = {name: Calibration.fit(each, evidence, held.values, run.scale) for name, each in guesses.items()}
     guesses |= {"biases": evidence.estimate.clip(*run.scale), "mean": np.full(len(held), graph.moments(run.scale)[0])}
     return replace(model, calibrations=calibrations), {name: rmse(each, held.values) for name, each in guesses.items()}

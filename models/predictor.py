@@ -1,11 +1,11 @@
 """A model bound to the live graph: predicted ratings, by index."""
 
-from typing import Literal, NamedTuple, cast
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from tastegraph.models.arrays import Flags, Floats, Ints
-from tastegraph.models.blend import Blend
+from tastegraph.models.arrays import Flags, Floats, Ints, kernel
+from tastegraph.models.blend import Blend, weigh
 from tastegraph.models.evidence import weigh_evidence
 from tastegraph.models.factors import Factors
 from tastegraph.models.graph import RatingGraph
@@ -19,7 +19,8 @@ Source = Literal["auto", "gcmc", "igmc", "starter", "fallback"]
 UNKNOWN = -1
 """The index of a user or item that the graph does not hold."""
 _MARGIN = 0.025
-_COSTLY = frozenset({"igmc", "starter"})
+COSTLY = frozenset({"igmc", "starter"})
+"""The members that need a subgraph for each pair."""
 _UNTUNED = Calibration()
 
 
@@ -46,15 +47,17 @@ class Predictor:
         members = model.members or ({"starter": load_starter()} if starter else {})
         self.scorers: dict[str, Scorer] = {name: member.scorer(graph, scale) for name, member in members.items()}
         self._blends = {name: Blend.even(name) for name in members} | {"auto": model.blend, "fallback": Blend()}
+        self._costly = {name for name, blend in self._blends.items() if COSTLY & blend.coefficients.keys()}
+        self._ends = float(scale.low), float(scale.high)
         self._best = "auto" if model.blend.coefficients else next(iter(members), "fallback")
 
     def source(self, model: str) -> Source:
         """What answers for `model`: itself if it is trained, and otherwise the best there is."""
-        return cast(Source, model if model in self.scorers else self._best)
+        return model if model in self.scorers else self._best  # type: ignore[return-value]
 
     def is_costly(self, model: str) -> bool:
         """Whether each pair needs a subgraph."""
-        return not self._blends[self.source(model)].coefficients.keys().isdisjoint(_COSTLY)
+        return self.source(model) in self._costly
 
     def knows_by_features(self, user: int, model: str) -> bool:
         """Whether `model` tells a user with no ratings from a stranger."""
@@ -63,25 +66,8 @@ class Predictor:
             return False
         return user >= 0 and bool(factors.users.vocabulary.encode(self.graph.users.information, np.array([user])).nnz)
 
-    def parts(self, users: Ints, items: Ints, model: str = "auto", *, utmost: bool = False) -> Parts:
-        """With `utmost`, members that need subgraphs are not asked, and are taken to give the highest rating."""
-        blend = self._blends[self.source(model)]
-        by_user, by_item = self.graph.users, self.graph.items
-        degrees = np.stack([by_user.rows.degree[users], by_item.rows.degree[items]])
-        rated = degrees.min(0) > 0
-        asked = dict.fromkeys(blend.coefficients, rated) | {"factors": np.ones(len(users), np.bool_)}
-        if "factors" in blend.coefficients and not rated.all():
-            # IGMC has a view of a complete stranger too. Where there are features, it would only dilute them.
-            asked["igmc"] = rated.copy()
-            for pair in np.flatnonzero(degrees.any(0) & ~rated).tolist():
-                asked["igmc"][pair] = not (by_user.knows(users[pair]) and by_item.knows(items[pair]))
-        guesses = np.full((len(blend.coefficients), len(users)), np.nan)
-        for row, name in enumerate(blend.coefficients):
-            rows, predict = asked[name], self.scorers[name].predict
-            guesses[row, rows] = 1e30 if utmost and name in _COSTLY else predict(users[rows], items[rows])
-        return Parts(
-            list(blend.coefficients), _within(self.scale, guesses), blend.weights(guesses, degrees.astype(float))
-        )
+    def parts(self, users: Ints, items: Ints, model: str = "auto") -> Parts:
+        return Parts(list(self._blends[self.source(model)].coefficients), *self._blend(users, items, model)[:2])
 
     def rate(self, users: Ints, items: Ints, model: str = "auto") -> Floats:
         return self._rate(users, items, model)[0]
@@ -97,17 +83,62 @@ class Predictor:
         return Predictions(ratings, *calibration.apply(ratings, evidence, self.scale), by_model)
 
     def _rate(self, users: Ints, items: Ints, model: str, *, utmost: bool = False) -> tuple[Floats, Flags]:
-        _, guesses, weights = self.parts(users, items, model, utmost=utmost)
-        ratings, by_model = (weights * guesses).sum(0, where=weights > 0), weights.sum(0) > 0
-        if not by_model.all():
-            ratings[~by_model] = weigh_evidence(self.graph, users[~by_model], items[~by_model], self.scale).estimate
-        return ratings.clip(*self.scale), by_model
+        _, _, ratings, by_model, all_by_model = self._blend(users, items, model, utmost=utmost)
+        if not all_by_model:
+            evidence = weigh_evidence(self.graph, users[~by_model], items[~by_model], self.scale)
+            ratings[~by_model] = evidence.estimate.clip(*self.scale)
+        return ratings, by_model
+
+    def _blend(
+        self, users: Ints, items: Ints, model: str, *, utmost: bool = False
+    ) -> tuple[Floats, Floats, Floats, Flags, bool]:
+        """With `utmost`, members that need subgraphs are not asked, and are taken to give the highest rating."""
+        blend = self._blends[self.source(model)]
+        guesses = np.empty((len(blend.coefficients), len(users)))
+        for row, name in enumerate(blend.coefficients):
+            if name in COSTLY:
+                asked, guesses[row] = self._needs_subgraph(users, items, blend), np.nan
+                guesses[row, asked] = 1e30 if utmost else self.scorers[name].predict(users[asked], items[asked])
+            else:
+                guesses[row] = self.scorers[name].predict(users, items)
+        degrees = self.graph.users.rows.degree, self.graph.items.rows.degree
+        return guesses, *_combine(blend.table, guesses, users, items, *degrees, *self._ends)
+
+    def _needs_subgraph(self, users: Ints, items: Ints, blend: Blend) -> Flags:
+        by_user, by_item = self.graph.users, self.graph.items
+        has_rated, was_rated = by_user.rows.degree[users] > 0, by_item.rows.degree[items] > 0
+        asked: Flags = has_rated & was_rated
+        if "factors" in blend.coefficients:
+            # IGMC has a view of a complete stranger too. Where there are features, it would only dilute them.
+            for pair in np.flatnonzero(has_rated ^ was_rated).tolist():
+                asked[pair] = not (by_user.knows(users[pair]) and by_item.knows(items[pair]))
+        return asked
 
 
-def _within(scale: Scale, guesses: Floats) -> Floats:
-    """Bend guesses into the scale. Cutting them off would tie the best items, and hide what a new rating does."""
-    margin = _MARGIN * (scale.high - scale.low)
-    inside = guesses.clip(scale.low + margin, scale.high - margin)
-    beyond = guesses - inside
-    bent: Floats = inside + beyond * margin / (margin + np.abs(beyond))
-    return bent
+@kernel
+def _combine(
+    coefficients: Floats,
+    guesses: Floats,
+    users: Ints,
+    items: Ints,
+    user_degree: Ints,
+    item_degree: Ints,
+    low: float,
+    high: float,
+) -> tuple[Floats, Floats, Flags, bool]:
+    """Weights, ratings, where a member had a guess, and whether that is everywhere.
+
+    It bends the guesses into the scale. Cutting them off would tie the best items, and hide what a new rating does.
+    """
+    weights = weigh(coefficients, guesses, user_degree[users], item_degree[items])
+    ratings, by_model, margin = np.zeros(len(users)), np.zeros(len(users), np.bool_), _MARGIN * (high - low)
+    for pair in range(len(users)):
+        for member in range(len(guesses)):
+            if weights[member, pair]:
+                inside = min(max(guesses[member, pair], low + margin), high - margin)
+                beyond = guesses[member, pair] - inside
+                guesses[member, pair] = inside + beyond * margin / (margin + abs(beyond))
+                ratings[pair] += weights[member, pair] * guesses[member, pair]
+                by_model[pair] = True
+        ratings[pair] = min(max(ratings[pair], low), high)
+    return weights, ratings, by_model, bool(by_model.all())

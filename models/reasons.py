@@ -58,7 +58,7 @@ def for_entry(
 
     def score(without: int | None, rating: Floats) -> Floats:
         left = np.array([affinity - (0 if without is None else parts[without])])
-        return rating if rank_by == "rating" else lists.relevance(left, rating)
+        return rating if rank_by == "rating" else lists.retriever.relevance(left, rating)
 
     reasons = yield from _measure(lists.predictor, subject, item, lists.weigher(model, rank_by), suspects, score)
     return [reason for reason in reasons if reason.effect > 0]
@@ -101,7 +101,7 @@ def _pull(lists: Lists, history: Ints, ratings: Floats, item: int) -> Floats:
     surprise = ratings - (graph.items.total[history] + 3 * mean) / (graph.items.degree[history] + 3)
     surprise -= surprise.sum() / (len(surprise) + 3)
     if isinstance(factors := predictor.scorers.get("factors"), FactorScorer):
-        vectors = factors.items.vectors(np.append(history, item))[:, 1:]
+        vectors = factors.items.cache.table(items := np.append(history, item))[items, 1:]
         products = vectors[:-1] @ vectors[-1]
         surprise *= products + np.abs(products).mean() if len(history) else 0
     pulls: Floats = surprise

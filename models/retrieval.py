@@ -3,16 +3,15 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
-from tastegraph.models.arrays import Floats, Ints, top
+from tastegraph.models.arrays import Flags, Floats, Ints, kernel, padded, top
 from tastegraph.models.content import Content
-from tastegraph.models.graph import RatingGraph
+from tastegraph.models.graph import RatingGraph, Rows
 from tastegraph.models.model import Model
 from tastegraph.models.scale import Scale
 
-_STRENGTHS = (0.0, 0.25, 0.5, 0.75, 1.0), (-0.15, -0.03, 0.8, 1.0, 1.2)
-"""How much a rating counts, by its place in the scale. One in the lowest quarter pushes similar items down."""
+_STRENGTHS = (-0.15, -0.03, 0.8, 1.0, 1.2)
+"""How much a rating counts, at even steps along the scale. One in the lowest quarter pushes similar items down."""
 _POPULARITY = 0.002
 """The affinity of the best-liked item to any history. It orders the items that the history says nothing of."""
 _SOFTNESS = 0.0002
@@ -25,37 +24,39 @@ class _Catalogue(NamedTuple):
     """What holds for every user until the graph next changes."""
 
     edition: tuple[int, int, int]
-    well_liked: Floats
+    most_likes: float
     newcomers: Ints
     unrated: Ints
 
 
-def positive(affinity: Floats) -> Floats:
+@kernel
+def positive(affinity: float) -> float:
     """Affinity made fit to multiply by, in the same order."""
-    scaled = affinity.astype(np.float64) / _SOFTNESS
-    softened: Floats = _SOFTNESS * (scaled.clip(min=0) + 1 / (1 - scaled.clip(max=0)))
-    return softened
+    return affinity + _SOFTNESS if affinity > 0 else _SOFTNESS / (1 - affinity / _SOFTNESS)
 
 
 class Retriever:
     def __init__(self, model: Model, graph: RatingGraph, scale: Scale, content: Content) -> None:
         self._model, self._graph, self._scale, self._content = model, graph, scale, content
+        self._trained = model.affinity.is_trained(len(model.affinity.offsets) - 1)
         self._known: _Catalogue | None = None
+        self._likes, self._current_below = np.zeros(0, np.float32), np.zeros(0, np.int64)
+        self._moments = 0.0, 0.0
 
-    def like_chance(self, ratings: Floats) -> Floats:
-        """A smooth step at the liked rating. Lists need only its shape, and it is cheaper than a calibrated one."""
-        chance: Floats = expit(2.2 * (ratings - self._scale.liked) / self._graph.moments(self._scale)[1] + 0.5)
-        return chance.clip(min=1e-12)
+    def relevance(self, affinity: Floats, ratings: Floats) -> Floats:
+        deviation = self._graph.moments(self._scale)[1]
+        return _relevance(affinity, ratings, self._scale.liked, deviation, self._model.ranking.caution)
 
     def strengths(self, ratings: Floats) -> Floats:
-        low, high = self._scale
-        return np.asarray(np.interp((ratings - low) / (high - low), *_STRENGTHS), np.float32)
+        return _strengths(ratings, float(self._scale.low), float(self._scale.high))
 
     def affinities(self, history: Ints, ratings: Floats) -> Floats:
         """Every item's affinity to a history. It may be negative, and is -inf for the history's own items."""
-        scores = self._catalogue().well_liked.copy()
         if len(history):
-            scores = _POPULARITY * scores + self._scores(history, self.strengths(ratings), self._model.ranking.breadth)
+            scores = self._scores(history, self.strengths(ratings), self._model.ranking.breadth)
+        else:
+            scores = np.zeros(self._graph.items.size, np.float32)
+        self._add_popularity(scores, _POPULARITY if len(history) else 1.0)
         self._model.affinity.boost(scores)
         scores[history] = -np.inf
         return scores
@@ -65,15 +66,16 @@ class Retriever:
         if self._graph.items.degree[item]:
             parts = self._model.affinity.towards(self._graph, history, item, self._model.ranking.breadth)
         else:
-            described = np.isin(history, self._content.described())
+            described = padded(self._content.flags(), self._graph.items.size)[history]
             parts = np.zeros(len(history), np.float32)
             parts[described] = self._content.likeness(history[described], np.array([item]), np.ones(1)) * _POPULARITY
         return parts * self.strengths(ratings)
 
     def similarities(self, item: int) -> Floats:
         """How like it every item is: by who rates them, with descriptions deciding where ratings say little."""
-        alone, catalogue, described = np.array([item], np.int32), self._catalogue(), self._content.described()
-        scores = self._scores(alone, np.ones(1, np.float32), 0.0) + _SOFTNESS * catalogue.well_liked
+        alone, described = np.array([item], np.int32), self._content.described()
+        scores = self._scores(alone, np.ones(1, np.float32), 0.0)
+        self._add_popularity(scores, _SOFTNESS)
         weight = max(scores.max(), _POPULARITY) * 5 / (5 + self._graph.items.degree[item])
         scores[described] += weight * self._content.likeness(described, alone, np.ones(1)).clip(min=0) ** 2
         scores[item] = -np.inf
@@ -92,18 +94,78 @@ class Retriever:
             scores[catalogue.unrated[best]] = rival * likeness[best] / np.sqrt(np.arange(1, len(best) + 1))
         return scores
 
+    def _add_popularity(self, scores: Floats, weight: float) -> None:
+        weight /= self._catalogue().most_likes
+        _add_scaled(scores, self._likes, np.float32(weight))
+
     def _catalogue(self) -> _Catalogue:
         graph, items = self._graph, self._graph.items
         edition = graph.writes, items.size, len(items.described)
         if self._known is None or self._known.edition != edition:
-            mean, _ = graph.moments(self._scale)
-            likes = (items.degree + 0.1) * self.like_chance((items.total + 5 * mean) / (items.degree + 5))
-            trained, described = self._model.affinity.is_trained(items.size), self._content.described()
-            newcomers = np.flatnonzero((items.degree > 0) & ~trained & trained.any())
-            self._known = _Catalogue(
-                edition,
-                (likes / likes.max(initial=0)).astype(np.float32),
-                newcomers[top(items.degree[newcomers].astype(float), _MOST_NEWCOMERS)],
-                described[items.degree[described] == 0],
-            )
+            self._likes, self._current_below = padded(self._likes, items.size), padded(self._current_below, items.size)
+            # Rounded, so that a write usually changes the likes of its own item alone.
+            step = (self._scale.high - self._scale.low) / 1000
+            mean, deviation = (step * round(each / step) for each in graph.moments(self._scale))
+            if (mean, deviation) != self._moments:
+                self._moments, self._current_below[:] = (mean, deviation), 0
+            likes = self._likes[: items.size]
+            _count_likes(likes, self._current_below, items.writes, items.rows, mean, deviation, self._scale.liked)
+            newcomers, unrated = _without_weights(items.degree, self._trained, self._content.flags())
+            newcomers = newcomers[
+                top(items.degree[newcomers].astype(float), _MOST_NEWCOMERS * int(self._trained.any()))
+            ]
+            self._known = _Catalogue(edition, float(likes.max(initial=1e-30)), newcomers, unrated)
         return self._known
+
+
+@kernel
+def _like_chance(rating: float, liked: float, deviation: float) -> float:
+    """A smooth step at the liked rating. Lists need only its shape, and it is cheaper than a calibrated one."""
+    return float(1 / (1 + np.exp(min(2.2 * (liked - rating) / deviation - 0.5, 27.0))))
+
+
+@kernel
+def _relevance(affinity: Floats, ratings: Floats, liked: float, deviation: float, caution: float) -> Floats:
+    scores = np.empty(len(ratings))
+    for at in range(len(ratings)):
+        scores[at] = positive(np.float64(affinity[at])) * _like_chance(ratings[at], liked, deviation) ** caution
+    return scores
+
+
+@kernel
+def _strengths(ratings: Floats, low: float, high: float) -> Floats:
+    strengths, steps = np.empty(len(ratings), np.float32), len(_STRENGTHS) - 1
+    for at in range(len(ratings)):
+        place = min(max((ratings[at] - low) / (high - low), 0.0), 1.0) * steps
+        below = min(int(place), steps - 1)
+        strengths[at] = _STRENGTHS[below] + (place - below) * (_STRENGTHS[below + 1] - _STRENGTHS[below])
+    return strengths
+
+
+@kernel
+def _add_scaled(scores: Floats, more: Floats, weight: np.float32) -> None:
+    for item in range(len(scores)):
+        scores[item] += weight * more[item]
+
+
+@kernel
+def _count_likes(
+    likes: Floats, current_below: Ints, writes: Ints, rows: Rows, mean: float, deviation: float, liked: float
+) -> None:
+    for item in range(len(likes)):
+        if writes[item] >= current_below[item]:
+            shrunk = (rows.total[item] + 5 * mean) / (rows.degree[item] + 5)
+            likes[item] = (rows.degree[item] + 0.1) * _like_chance(shrunk, liked, deviation)
+            current_below[item] = writes[item] + 1
+
+
+@kernel
+def _without_weights(degree: Ints, trained: Flags, described: Flags) -> tuple[Ints, Ints]:
+    """The rated items that training did not see, and the described ones that nobody has rated."""
+    newcomers, unrated, new_count, unrated_count = np.empty_like(degree), np.empty_like(degree), 0, 0
+    for item in range(len(degree)):
+        if degree[item] and not (item < len(trained) and trained[item]):
+            newcomers[new_count], new_count = item, new_count + 1
+        elif not degree[item] and item < len(described) and described[item]:
+            unrated[unrated_count], unrated_count = item, unrated_count + 1
+    return newcomers[:new_count], unrated[:unrated_count]

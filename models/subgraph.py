@@ -10,14 +10,15 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
 from torch_geometric.data import Data
 
 from tastegraph.models.arrays import Floats, Ints, kernel, mix, padded
+from tastegraph.models.config import IGMCConfig
 from tastegraph.models.graph import RatingGraph, Rows, lower_bound
 from tastegraph.models.levels import Levels
 from tastegraph.models.node_inputs import STATISTICS, compare, describe
-from tastegraph.models.sparse import SparseRows
+from tastegraph.models.scatter import Edges
+from tastegraph.models.subgraph_edges import AGGREGATES, Entries, cut, new_entries, place, with_room, write_entries
 
 _SEARCH_COST = 16
 """A row this many times longer than the subgraph's item list is searched instead of scanned."""
@@ -25,20 +26,26 @@ _SEARCH_COST = 16
 
 @dataclass
 class Subgraphs:
-    """A batch as one disconnected graph. Row `node * levels + level` lists that node's neighbours."""
+    """A batch as one disconnected graph.
 
-    x: Tensor
-    edges: SparseRows
-    targets: Tensor
+    Row `node * (levels + 1) + level` of `edges` gathers that node's neighbours, weighted for the aggregation. The last
+    row of each node is the node itself.
+    """
+
+    x: Floats
+    edges: Edges
+    targets: Ints
     """Each pair's user node, then its item node."""
-    target_edges: SparseRows
+    target_edges: Edges
     """The rows of `edges` that belong to `targets`."""
 
     def to_data(self) -> Data:
-        levels = (len(self.edges.offsets) - 1) // len(self.x)
-        rows = torch.repeat_interleave(self.edges.lengths.long())
-        edge_index = torch.stack([self.edges.indices[1].long(), rows // levels])
-        return Data(x=self.x, edge_index=edge_index, edge_type=rows % levels, targets=self.targets)
+        relations = self.edges.height // len(self.x)
+        heads, levels = np.divmod(self.edges.rows.astype(np.int64), relations)
+        rated = levels < relations - 1
+        arrays = self.x, np.stack([self.edges.columns[rated], heads[rated]]), levels[rated], self.targets
+        names = "x", "edge_index", "edge_type", "targets"
+        return Data(**dict(zip(names, map(torch.from_numpy, arrays), strict=True)))
 
 
 class _Scratch(threading.local):
@@ -55,18 +62,15 @@ def extract(
     users: Ints,
     items: Ints,
     levels: Levels,
-    device: torch.device,
+    config: IGMCConfig,
     *,
-    hops: int,
-    cap: int,
-    statistics: bool,
-    edge_dropout: float = 0.0,
     seed: int = 0,
+    drop: bool = False,
 ) -> Subgraphs:
-    """Keep at most `cap` users and `cap` items a hop, drawn by a hash of the pair and `seed`."""
+    """A hop's nodes are capped by a hash of the pair and `seed`. With `drop`, edge dropout applies."""
     first_item = graph.users.size + 1
     marks = _scratch.marks = padded(_scratch.marks, first_item + graph.items.size + 1)
-    x, offsets, columns, targets, target_offsets, target_columns = _extract(
+    x, targets, edges, target_edges = _extract(
         graph.users.rows,
         graph.items.rows,
         marks[:first_item],
@@ -76,18 +80,15 @@ def extract(
         levels.bounds,
         levels.mean,
         levels.deviation,
-        hops,
-        cap,
-        statistics,
-        int(edge_dropout * 2**31),
+        config.hops,
+        config.max_nodes_per_hop,
+        config.node_statistics,
+        AGGREGATES.index(config.aggregate),
+        int(config.edge_dropout * drop * 2**31),
         seed,
     )
-    return Subgraphs(
-        x=torch.from_numpy(x).to(device),
-        edges=SparseRows(offsets, columns, len(x), device),
-        targets=torch.from_numpy(targets).to(device),
-        target_edges=SparseRows(target_offsets, target_columns, len(x), device),
-    )
+    relations = len(levels) + 1
+    return Subgraphs(x, Edges(*edges, len(x) * relations), targets, Edges(*target_edges, len(targets) * relations))
 
 
 @kernel
@@ -163,20 +164,20 @@ def _extract(
     hops: int,
     cap: int,
     statistics: bool,
+    aggregate: int,
     drop_below: int,
     seed: int,
-) -> tuple[Floats, Ints, Ints, Ints, Ints, Ints]:
-    pairs, levels, side = len(users), len(bounds) + 1, 1 + hops * cap
-    x = np.zeros((pairs * 2 * side, 2 * hops + 2 + STATISTICS * statistics), np.float32)
-    offsets = np.zeros(pairs * 2 * side * levels + 2, np.int32)
-    columns: Ints = np.empty(pairs * 2 * side * min(side, 32), np.int32)
+) -> tuple[Floats, Ints, Entries, Entries]:
+    pairs, relations, side = len(users), len(bounds) + 2, 1 + hops * cap
+    x = np.empty((pairs * 2 * side, 2 * hops + 2 + STATISTICS * statistics), np.float32)
+    entries, target_entries = new_entries(pairs * side * min(side, 64)), new_entries(pairs * 4 * side)
     targets = np.empty(2 * pairs, np.int64)
     near_users, near_items = np.empty(side, np.int64), np.empty(side, np.int64)
     hits = np.empty(side + 1, np.int64)
     most = min(side, len(user_marks)) * min(side, len(item_marks))
     edge_users, edge_items = np.empty(most, np.uint32), np.empty(most, np.uint32)
     edge_ratings = np.empty(most, np.float32)
-    first = 0
+    first = filled = target_filled = 0
     for pair in range(pairs):
         user, item = users[pair], items[pair]
         salt = mix(mix(seed, user), item)
@@ -196,6 +197,7 @@ def _extract(
         targets[2 * pair], targets[2 * pair + 1] = first, first + first_item
 
         inputs = x[first : first + size]
+        inputs[:] = 0
         for hop in range(hops + 1):
             for node in range(user_ends[hop], user_ends[hop + 1]):
                 inputs[node, 2 * hop], user_marks[near_users[node]] = 1, 0
@@ -220,68 +222,10 @@ def _extract(
         if statistics:
             compare(inputs, first_item, *edges, mean, deviation)
 
-        columns = _with_room(columns, offsets[first * levels] + 2 * count)
-        rows = offsets[first * levels : (first + size) * levels + 1]
-        _sort_into(rows, columns, first, *edges, bounds, drop_below, salt)
-        first += size
+        entries = with_room(entries, filled, filled + 2 * count + size)
+        ends = write_entries(entries, filled, size, *edges, bounds, aggregate, drop_below, salt)
+        target_entries = with_room(target_entries, target_filled, target_filled + 2 * size)
+        target_filled = place(entries, filled, ends, first, first_item, relations, target_entries, target_filled, pair)
+        first, filled = first + size, ends
 
-    target_offsets, target_columns = _rows_of(targets, levels, offsets, columns)
-    offsets = offsets[: first * levels + 1]
-    return x[:first], offsets, columns[: offsets[-1]], targets, target_offsets, target_columns
-
-
-@kernel
-def _with_room(columns: Ints, length: int) -> Ints:
-    if length <= len(columns):
-        return columns
-    longer = np.empty(2 * length, np.int32)
-    for entry in range(len(columns)):
-        longer[entry] = columns[entry]
-    return longer
-
-
-@kernel
-def _sort_into(
-    offsets: Ints,
-    columns: Ints,
-    first: int,
-    users: Ints,
-    items: Ints,
-    ratings: Floats,
-    bounds: Floats,
-    drop_below: int,
-    salt: int,
-) -> None:
-    """Counting-sort one subgraph's edges into its CSR rows, in both directions, each dropped by its own draw."""
-    levels = np.uint64(len(bounds) + 1)
-    ends, edge_levels = offsets[1:], np.zeros(len(ratings), np.uint32)
-    for bound in bounds:
-        for edge in range(len(ratings)):
-            edge_levels[edge] += ratings[edge] > bound
-    for edge in range(len(ratings)):
-        for head, tail in ((users[edge], items[edge]), (items[edge], users[edge])):
-            if not drop_below or mix(salt + head, tail) >= drop_below:
-                ends[head * levels + edge_levels[edge]] += 1
-    filled = offsets[0]
-    for row in range(len(ends)):
-        ends[row], filled = filled, filled + ends[row]
-    for edge in range(len(ratings)):
-        for head, tail in ((users[edge], items[edge]), (items[edge], users[edge])):
-            if not drop_below or mix(salt + head, tail) >= drop_below:
-                row = head * levels + edge_levels[edge]
-                columns[np.uint32(ends[row])] = first + tail
-                ends[row] += 1
-
-
-@kernel
-def _rows_of(nodes: Ints, levels: int, offsets: Ints, columns: Ints) -> tuple[Ints, Ints]:
-    kept_offsets = np.zeros(len(nodes) * levels + 1, np.int32)
-    for row in range(len(nodes) * levels):
-        source = nodes[row // levels] * levels + row % levels
-        kept_offsets[row + 1] = kept_offsets[row] + offsets[source + 1] - offsets[source]
-    kept = np.empty(kept_offsets[-1], np.int32)
-    for index in range(len(nodes)):
-        shift = offsets[nodes[index] * levels] - kept_offsets[index * levels]
-        for entry in range(kept_offsets[index * levels], kept_offsets[(index + 1) * levels]):
-            kept[entry] = columns[entry + shift]
-    return kept_offsets, kept
+    return x[:first], targets, cut(entries, filled), cut(target_entries, target_filled)

@@ -8,17 +8,38 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from tastegraph.models import team
+from tastegraph.models.arrays import Ints
 
 N = TypeVar("N", bound=nn.Module)
-Loss = Callable[[], Tensor]
-Steps = Iterator[Sequence[Loss]]
+
+
+class Term(NamedTuple):
+    """Part of a step's loss."""
+
+    loss: Callable[[], Tensor]
+    halves: Callable[[], Sequence["Term"]] = tuple
+    """Terms that add up to this one, should it not fit in the device's memory."""
+
+    @classmethod
+    def over(cls, rows: Ints, share: float, loss_of: Callable[[Ints, float], Callable[[], Tensor]]) -> "Term":
+        """`loss_of` prepares the loss of some rows, weighted by their share of the step."""
+
+        def halves() -> list[Term]:
+            parts = np.array_split(rows, 2) if len(rows) > 1 else []
+            return [cls.over(part, share * len(part) / len(rows), loss_of) for part in parts]
+
+        return cls(loss_of(rows, share), halves)
+
+
+Steps = Iterator[Sequence[Term]]
 """Each step's loss, as terms to add. Several terms are computed in parallel threads, and in a team
 each process has its own."""
 
@@ -69,9 +90,9 @@ class _Summed(nn.Module):
         super().__init__()
         self.network = network
 
-    def forward(self, terms: Sequence[Loss]) -> Tensor:
+    def forward(self, terms: Sequence[Term]) -> Tensor:
         # The processes' gradients are averaged, and their terms are meant to add up.
-        return torch.stack([term() for term in terms]).sum() * team.size()
+        return torch.stack([term.loss() for term in terms]).sum() * team.size()
 
 
 class Optimiser(Generic[N]):
@@ -136,7 +157,7 @@ class Optimiser(Generic[N]):
                 if self._done == until:
                     return
 
-    def _step(self, terms: Sequence[Loss], pool: ThreadPoolExecutor, threads: int, rate: float) -> None:
+    def _step(self, terms: Sequence[Term], pool: ThreadPoolExecutor, threads: int, rate: float) -> None:
         if self._spread:
             self._adam.zero_grad()
             _finite(self._spread(terms)).backward()
@@ -165,8 +186,14 @@ def _single_threaded_workers() -> Iterator[tuple[ThreadPoolExecutor, int]]:
         torch.set_num_threads(threads)
 
 
-def _gradients(weights: list[nn.Parameter], term: Loss) -> tuple[Tensor, ...]:
-    return torch.autograd.grad(_finite(term()), weights)
+def _gradients(weights: list[nn.Parameter], term: Term) -> Sequence[Tensor]:
+    try:
+        return torch.autograd.grad(_finite(term.loss()), weights)
+    except torch.OutOfMemoryError:
+        if not (halves := term.halves()):
+            raise
+    # Outside the handler, whose traceback would keep the failed attempt's memory.
+    return [one + other for one, other in zip(*(_gradients(weights, half) for half in halves), strict=True)]
 
 
 def _finite(loss: Tensor) -> Tensor:

@@ -10,13 +10,15 @@ from tastegraph.models.factors import Factors
 from tastegraph.models.gcmc import GCMC
 from tastegraph.models.graph import Nodes, RatingGraph
 from tastegraph.models.levels import Levels
-from tastegraph.models.lists import Lists
+from tastegraph.models.lists import Lists, Wanted
 from tastegraph.models.model import Member, Model, Ranking
+from tastegraph.models.pauses import finish
 from tastegraph.models.predictor import UNKNOWN, Predictor
 from tastegraph.models.ratings import Ratings
 from tastegraph.models.scale import Scale
 from tastegraph.models.side_information import Vocabulary
 from tastegraph.models.starter import load_starter
+from tastegraph.models.subject import Subject
 
 
 def compile_kernels() -> None:
@@ -30,9 +32,9 @@ def compile_kernels() -> None:
         "gcmc": GCMC.for_graph(GCMCConfig(), Levels.fit(ratings.values), graph).eval(),
         "igmc": load_starter(),
     }
-    affinity = Affinity(np.array([0, 1]), np.ones(1, np.int32), np.ones(1, np.float32))
+    affinity = Affinity(np.array([0, 1]), np.ones(1, np.int32), np.ones(1, np.float32), np.ones((2, 1, 1), np.float32))
     predictor = Predictor(Model(members, Blend.even(*members), {}, affinity, Ranking(0.1)), graph, Scale(1, 2))
     predictor.predict(np.array([1, UNKNOWN]), np.array([1, 1]))
-    retriever = Lists(predictor, Content(graph.items)).retriever
-    retriever.affinities(*graph.users.row(0))
-    retriever.contributions(*graph.users.row(1), 1)
+    lists = Lists(predictor, Content(graph.items))
+    finish(lists.rank(Subject(graph, 1), Wanted(1)))
+    lists.retriever.contributions(*graph.users.row(1), 1)

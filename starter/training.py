@@ -15,7 +15,7 @@ from tastegraph.models.igmc import IGMC, SubgraphNetwork
 from tastegraph.models.levels import Levels
 from tastegraph.models.ratings import Ratings
 from tastegraph.models.synthetic import Traits, generate
-from tastegraph.models.training import Budget, Optimiser, Steps
+from tastegraph.models.training import Budget, Optimiser, Steps, Term
 
 CONFIG = IGMCConfig(
     max_nodes_per_hop=200, epochs=1, max_pairs=10**9, batch_size=96, weight_average=0.998, learning_rate=0.002
@@ -41,7 +41,7 @@ def train_starter(real: Ratings, pairs: int, budget: Budget, seed: int = 0) -> I
             terms = []
             for objective, ratings in map(lessons.__getitem__, rng.integers(len(lessons), size=_GRAPHS_A_STEP)):
                 batch = ratings[rng.integers(len(ratings), size=CONFIG.batch_size // _GRAPHS_A_STEP)]
-                terms.append(partial(objective.loss, batch, int(rng.integers(2**31)), 1 / _GRAPHS_A_STEP))
+                terms.append(Term(partial(objective.loss, batch, int(rng.integers(2**31)), 1 / _GRAPHS_A_STEP)))
             yield terms
 
     trained = Optimiser(network, igmc_training.schedule(CONFIG, pairs)).run(steps(), None, budget)

@@ -6,6 +6,7 @@ import torch
 
 from benchmarks.stock import StockGCMC
 from tastegraph.models.config import GCMCConfig
+from tastegraph.models.dense import relu_and_dropout
 from tastegraph.models.gcmc import GCMC
 from tastegraph.models.gcmc_training import Objective
 from tastegraph.models.graph import Nodes, RatingGraph
@@ -63,6 +64,15 @@ def test_node_dropout_silences_whole_nodes_and_normalises_over_the_rest(seen):
     torch.testing.assert_close(
         encoder(encoder.input(graph.users, users, None, silent)), encoder(encoder.input(without.users, users, None))
     )
+
+
+def test_dropout_drops_its_share_and_has_the_gradient_of_its_mask():
+    x = torch.randn(300, 100, requires_grad=True)
+    out = relu_and_dropout(x, 0.7)
+    kept = out > 0
+    assert kept.sum() / (x > 0).sum() == pytest.approx(0.3, abs=0.02)
+    torch.testing.assert_close(out, x.relu() * kept / 0.3)
+    torch.testing.assert_close(torch.autograd.grad(out.sum(), x)[0], kept / 0.3)
 
 
 def test_mini_batches_encode_only_their_nodes_and_add_up_to_the_full_loss(seen):

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.stock import StockExtractor, StockIGMC
+from tastegraph.models import igmc
 from tastegraph.models.config import IGMCConfig
 from tastegraph.models.graph import Nodes, RatingGraph
 from tastegraph.models.igmc import SubgraphNetwork
@@ -15,16 +16,19 @@ from tastegraph.models.predictor import Predictor
 from tastegraph.models.ratings import Ratings
 from tastegraph.models.subgraph import extract
 from tastegraph.models.synthetic import generate
-from tests.models.conftest import CPU, NODES, QUICK, STARS, train
+from tests.models.conftest import NODES, QUICK, STARS, train
 
 SMALL = Nodes(31, 25)
 RATINGS = generate(30, 24, 150).ratings
 LEVELS = Levels.fit(RATINGS.values)
 
 
-def subgraphs(ratings, nodes, users, items, **options):
-    options = {"hops": 1, "cap": 1000, "statistics": True} | options
-    return extract(RatingGraph(ratings, nodes), np.array(users), np.array(items), LEVELS, CPU, **options).to_data()
+def subgraphs(ratings, nodes, users, items, cap=1000, statistics=True, seed=0, **options):
+    config, graph = (
+        IGMCConfig(max_nodes_per_hop=cap, node_statistics=statistics, **options),
+        RatingGraph(ratings, nodes),
+    )
+    return extract(graph, np.array(users), np.array(items), LEVELS, config, seed=seed, drop=True).to_data()
 
 
 @pytest.mark.parametrize(
@@ -32,6 +36,8 @@ def subgraphs(ratings, nodes, users, items, **options):
     [
         IGMCConfig(),
         IGMCConfig(layers=1),
+        IGMCConfig(hidden=67),
+        IGMCConfig(hidden=130),
         IGMCConfig(hops=2, layers=3),
         IGMCConfig(layers=4, aggregate="sum", node_statistics=False),
         IGMCConfig(layers=4, aggregate="mean", node_statistics=False, hops=2),
@@ -48,6 +54,8 @@ def test_fast_path_equals_stock_layers_in_values_and_gradients(config):
     theirs = stock(StockExtractor(RATINGS, SMALL, LEVELS, config).batch(users, items))
 
     torch.testing.assert_close(ours, theirs, atol=2e-5, rtol=1e-4)
+    served = fast.frozen()(fast.subgraphs(RatingGraph(RATINGS, SMALL), LEVELS, users, items))
+    np.testing.assert_allclose(served, theirs.detach(), atol=2e-5)
     weights = torch.randn(len(users))
     gradients = [
         torch.autograd.grad(out @ weights, list(net.parameters())) for out, net in ((ours, fast), (theirs, stock))
@@ -65,6 +73,29 @@ def test_a_training_subgraph_is_the_same_whatever_the_target_rating_and_without_
         values[row] = value
         rated = subgraphs(replace(RATINGS, values=values), SMALL, *pair, **options)
         torch.testing.assert_close(rated.to_dict(), never_rated.to_dict(), atol=0, rtol=0)
+
+
+def test_the_product_for_other_devices_equals_the_compiled_one():
+    edges = extract(RatingGraph(RATINGS, SMALL), RATINGS.users[:5], RATINGS.items[:5], LEVELS, IGMCConfig()).edges
+    dense = torch.randn(int(edges.columns.max()) + 1, 10, requires_grad=True)
+    products = edges @ dense, edges.portable_product(dense)
+    torch.testing.assert_close(*products)
+    torch.testing.assert_close(*(torch.autograd.grad(product.square().sum(), dense) for product in products))
+
+
+def test_running_out_of_memory_splits_the_batch(monkeypatch, seen):
+    def guesses():
+        model = train(seen[:300], which="igmc", config=replace(QUICK, igmc=replace(QUICK.igmc, mlp_dropout=0)))
+        return model.members["igmc"].scorer(RatingGraph(seen, NODES), STARS).predict(seen.users[:9], seen.items[:9])
+
+    def within_memory(on, layers, x, targets, *rest):
+        if len(targets) > 4:
+            raise torch.OutOfMemoryError
+        return network(on, layers, x, targets, *rest)
+
+    whole, network = guesses(), igmc._network
+    monkeypatch.setattr(igmc, "_network", within_memory)
+    np.testing.assert_allclose(guesses(), whole, atol=1e-3)
 
 
 def test_labels_and_edges_of_a_two_hop_subgraph():
@@ -115,8 +146,8 @@ def test_arr_is_the_squared_distance_between_adjacent_levels():
 
 
 def test_an_ensemble_is_the_mean_of_different_checkpoints(seen, unseen):
-    igmc = replace(QUICK.igmc, epochs=3, ensemble=3, ensemble_interval=1, schedule="step", patience=0)
-    member = train(seen[:1500], config=replace(QUICK, igmc=igmc), which="igmc").members["igmc"]
+    config = replace(QUICK.igmc, epochs=3, ensemble=3, ensemble_interval=1, schedule="step", patience=0)
+    member = train(seen[:1500], config=replace(QUICK, igmc=config), which="igmc").members["igmc"]
     graph = RatingGraph(seen, NODES)
     each = [
         type(member)([network], member.levels).scorer(graph, STARS).predict(unseen.users, unseen.items)

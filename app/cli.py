@@ -1,6 +1,7 @@
 """The `tastegraph` command."""
 
 import io
+import os
 import signal
 import sys
 
@@ -23,6 +24,8 @@ cli.add_typer(versions.group, name="models")
 
 def main() -> None:
     logs.start()
+    # numpy multiplies only small matrices here, for which more threads would only spin. torch has its own.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     # As an exception, so that transactions roll back and a running job returns to the queue.

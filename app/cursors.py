@@ -32,7 +32,8 @@ def after_items(served: Sequence[int]) -> str | None:
     if len(served) >= MAX_SERVED:
         return None
     keys = np.array([0, *sorted(served)], "<u4")
-    return _text(zlib.compress((keys[1:] - keys[:-1]).view(np.uint8).reshape(-1, 4).T.tobytes(), wbits=9))
+    packer = zlib.compressobj(wbits=9, memLevel=3)
+    return _text(packer.compress((keys[1:] - keys[:-1]).view(np.uint8).reshape(-1, 4).T.tobytes()) + packer.flush())
 
 
 def read_items(cursor: str) -> list[int]:

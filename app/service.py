@@ -15,7 +15,7 @@ from tastegraph.app.answers import Explanation, Prediction, Recommendations
 from tastegraph.app.cursors import MAX_SERVED
 from tastegraph.app.errors import InvalidInput
 from tastegraph.app.live.batching import Batcher
-from tastegraph.app.live.cache import ResultCache
+from tastegraph.app.live.cache import ResultCache, digest
 from tastegraph.app.live.catalogue import Filters
 from tastegraph.app.live.live_error import LiveError
 from tastegraph.app.live.mirror import Mirror
@@ -76,7 +76,7 @@ class Service:
         async def compute(_: View) -> tuple[BaseModel, bool]:
             return await self._single_pairs[model].submit((user, item)), True
 
-        body = await self._cached(f"predict {model}", user, item, compute)
+        body = await self._cached(model, user, item, compute, self.mirror.view.lists.predictor.is_costly(model))
         # In an id, the quotes would be escaped.
         (self.metrics.by_fallback if b',"model":"fallback"' in body else self.metrics.by_model).inc()
         return body
@@ -116,20 +116,30 @@ class Service:
             return self._activity[0]
 
     async def _cached(
-        self, question: str, user: str, item: str, compute: Callable[[View], Awaitable[tuple[BaseModel, bool]]]
+        self,
+        question: str,
+        user: str,
+        item: str,
+        compute: Callable[[View], Awaitable[tuple[BaseModel, bool]]],
+        shared: bool = True,
     ) -> bytes:
-        """`compute` gives the answer, and whether it may be kept. The id of no user or item is empty."""
+        """`compute` gives the answer, and whether it may be kept. No real id is empty.
+
+        An answer that is not `shared` takes less time to compute than to fetch from Redis.
+        """
         view = await self.mirror.fresh()
         nodes = view.user_keys.get(user, UNKNOWN), view.item_keys.get(item, UNKNOWN)
         # With the keys, since an id that is deleted and made again is someone else.
-        key, stamp = f"{question}\0{user}\0{item}\0{nodes}", view.stamp
-        body = await self.cache.get(key, partial(view.still_holds, *nodes))
+        key, stamp = digest(f"{question}\0{user}\0{item}\0{nodes}"), view.stamp
+        body = self.cache.get(key, holds := partial(view.still_holds, *nodes))
+        if body is None and shared:
+            body = await self.cache.fetch(key, holds)
         (self.metrics.cache_hits if body else self.metrics.cache_misses).inc()
         if body is None:
             answer, lasting = await compute(view)
             body = answer.model_dump_json().encode()
             if lasting:
-                self.cache.put(key, stamp, body)
+                self.cache.put(key, stamp, body, shared=shared)
         return body
 
     async def _predict_pairs(self, model: ModelName, pairs: list[tuple[str, str]]) -> list[Prediction]:

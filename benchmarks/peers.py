@@ -19,7 +19,9 @@ from scipy import sparse
 from benchmarks.datasets import with_own_splits
 from benchmarks.exam import Exam
 from tastegraph.models.arrays import Floats
+from tastegraph.models.graph import Nodes
 from tastegraph.models.metrics import rmse
+from tastegraph.models.ratings import Ratings
 
 EASE_SETTINGS = list(product(("rated", "ratings", "liked"), (30, 300, 3000)))
 
@@ -32,6 +34,11 @@ class Peers:
         self._values = np.array([row.rating for row in exam.train])
         entries = np.ones(self._cut, np.float32), (self._users[: self._cut], self._items[: self._cut])
         self._rated = sparse.csr_matrix(entries, (len(self._user_ids), len(self._item_ids)))
+
+    def arrays(self) -> tuple[Ratings, Ratings, Nodes]:
+        """The training and the test ratings, by index."""
+        whole = Ratings.of(self._users, self._items, np.append(self._values, self._exam.ratings))
+        return whole[: self._cut].sorted(), whole[self._cut :], Nodes(*self._rated.shape)
 
     def svd(self) -> Floats:
         table = pandas.DataFrame([row[:3] for row in self._exam.train])

@@ -105,11 +105,11 @@ def run(name: str, units: int, stock: Work, ours: Work) -> None:
     print(f"| {name} | {stock_ms:.2f} | {our_ms:.3f} | {spread} |", flush=True)
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--ratings", type=Path, help="Rows of user, item and rating as numbers; else generated.")
     parser.add_argument("--device", default="cpu")
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     torch.set_num_threads(1)
     device = resolve_device(options.device)
     ratings = (

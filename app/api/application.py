@@ -10,6 +10,7 @@ from starlette.types import ASGIApp
 
 from tastegraph.app.api import admin, browsing, catalogue, lists, predictions, probes, problems, ratings, transfers
 from tastegraph.app.api.admission import Admission
+from tastegraph.app.api.express import Express
 from tastegraph.app.api.guard import PUBLIC_PATHS, Guard
 from tastegraph.app.api.observer import Observer
 from tastegraph.app.dashboard import pages
@@ -66,6 +67,7 @@ def create_app(settings: Settings) -> FastAPI:
     problems.install(app)
     api_key = settings.api_key.get_secret_value() if settings.api_key else None
     app.log_requests = settings.log_requests
+    app.add_middleware(Express, routes=[route for feature in (predictions, lists) for route in feature.router.routes])
     app.add_middleware(Admission)
     app.add_middleware(Guard, api_key=api_key, admin_key=settings.resolve_admin_key())
     return app

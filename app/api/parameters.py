@@ -4,6 +4,7 @@ FastAPI checks each parameter by itself, which for ten of them takes longer than
 """
 
 from collections import defaultdict
+from functools import lru_cache
 from typing import Any, Generic, TypeVar
 from urllib.parse import parse_qsl
 
@@ -14,18 +15,27 @@ from pydantic import BaseModel, ValidationError
 M = TypeVar("M", bound=BaseModel)
 P = TypeVar("P", bound=BaseModel)
 
+_REMEMBERED_BYTES = 200
+
 
 class Parameters(Generic[M]):
     def __init__(self, query: type[M], path: type[BaseModel] | None = None) -> None:
         self._query, self._path = query, path
         described = [*(_describe(path, "path") if path else ()), *_describe(query, "query")]
         self._repeatable = {each["name"] for each in described if each["schema"].get("type") == "array"}
+        # With the id in the path, the same few queries come again and again.
+        self._remembered = lru_cache(256)(self._parse)
         self.schema = {"parameters": described}
         """For the route's `openapi_extra`."""
 
     def query(self, request: Request) -> M:
+        """The result may be shared between requests, so it must not be changed."""
+        query: bytes = request.scope["query_string"]
+        return self._remembered(query) if self._path and len(query) < _REMEMBERED_BYTES else self._parse(query)
+
+    def _parse(self, query: bytes) -> M:
         given: dict[str, Any] = defaultdict(list)
-        for name, value in parse_qsl(request.scope["query_string"].decode(errors="replace"), keep_blank_values=True):
+        for name, value in parse_qsl(query.decode(errors="replace"), keep_blank_values=True):
             if name in self._repeatable:
                 given[name].append(value)
             else:

@@ -16,6 +16,7 @@ from tastegraph.app.storage.database import FAILURES, describe_failure, is_full
 
 MEDIA_TYPE = "application/problem+json"
 RETRY = {"Retry-After": "2"}
+EXPECTED = (TastegraphError, RequestValidationError, HTTPException, ClientDisconnect, *FAILURES)
 _ERRORS_SHOWN = 5
 
 
@@ -39,11 +40,11 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) 
 
 
 def install(app: FastAPI) -> None:
-    for kind in (TastegraphError, RequestValidationError, HTTPException, ClientDisconnect, Exception, *FAILURES):
-        app.add_exception_handler(kind, _render)
+    for kind in (*EXPECTED, Exception):
+        app.add_exception_handler(kind, render)
 
 
-async def _render(request: Request, error: Exception) -> Response:
+async def render(request: Request, error: Exception) -> Response:
     if isinstance(error, TastegraphError):
         return problem(error.status, str(error), RETRY if error.status in (429, 503) else None)
     if isinstance(error, RequestValidationError):

@@ -42,21 +42,23 @@ class ResultCache:
         self._local: LRUCache[str, _Entry] = LRUCache(_LOCAL_BYTES, lambda entry: len(entry.body) + _ENTRY_OVERHEAD)
         self._shared = _RedisTier(redis_url, namespace) if redis_url and ttl else None
 
-    async def get(self, key: str, holds: Callable[[Stamp], bool]) -> bytes | None:
-        entry = self._local.get(key := _digest(key))
-        if entry and self._is_young(entry) and holds(entry.stamp):
-            return entry.body
+    def get(self, key: str, holds: Callable[[Stamp], bool]) -> bytes | None:
+        """From this process."""
+        entry = self._local.get(key)
+        return entry.body if entry and self._is_young(entry) and holds(entry.stamp) else None
+
+    async def fetch(self, key: str, holds: Callable[[Stamp], bool]) -> bytes | None:
+        """From Redis."""
         entry = await self._shared.reads.submit(key) if self._shared else None
         if entry and self._is_young(entry) and holds(entry.stamp):
             self._local[key] = entry
             return entry.body
         return None
 
-    def put(self, key: str, stamp: Stamp, body: bytes) -> None:
+    def put(self, key: str, stamp: Stamp, body: bytes, *, shared: bool) -> None:
         if self._ttl and len(body) <= _LARGEST_BODY:
-            key = _digest(key)
             entry = self._local[key] = _Entry(stamp, time.time() + self._ttl, body)
-            if self._shared:
+            if self._shared and shared:
                 self._shared.writes.submit((key, entry))
 
     async def close(self) -> None:
@@ -111,9 +113,9 @@ class _RedisTier:
         self._resting_until = time.monotonic() + _REDIS_REST
 
 
-def _digest(key: str) -> str:
-    """A key can be as long as a request."""
-    return hashlib.blake2b(key.encode(), digest_size=16).hexdigest()
+def digest(question: str) -> str:
+    """The key for a question, which may be as long as a request."""
+    return hashlib.blake2b(question.encode(), digest_size=16).hexdigest()
 
 
 def _unpack(value: bytes | str | None) -> _Entry | None:

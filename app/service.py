@@ -38,6 +38,8 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _REQUESTS_A_COMMIT = 256
+_LINGER_MS = 3
+"""A commit costs about the same for any number of ratings, so under load fewer and larger ones are faster."""
 _QUICK_COUNT_SECONDS = 0.5
 
 
@@ -47,7 +49,7 @@ class Service:
     ) -> None:
         self.database, self.watchdog, self.mirror, self.cache, self.metrics = database, watchdog, mirror, cache, metrics
         self.writes: Batcher[Sequence[Rating], int] = Batcher(
-            lambda requests: self.stored(write_ratings, requests), _REQUESTS_A_COMMIT
+            lambda requests: self.stored(write_ratings, requests), _REQUESTS_A_COMMIT, linger=_LINGER_MS
         )
         self.live_error = LiveError(mirror, metrics)
         self._counting = asyncio.Lock()
@@ -159,7 +161,7 @@ async def open_service(settings: Settings) -> AsyncIterator[Service]:
     redis_url = settings.redis_url.get_secret_value() if settings.redis_url else None
     cache = ResultCache(settings.cache_ttl, redis_url, mirror.view.state.identity)
     service = Service(database, watchdog, mirror, cache, metrics)
-    chores = [asyncio.create_task(chore) for chore in (mirror.follow(), service.live_error.measure())]
+    chores = [asyncio.create_task(chore) for chore in (mirror.follow(), mirror.warm(), service.live_error.measure())]
     try:
         async with watchdog.watching():
             try:

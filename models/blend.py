@@ -1,6 +1,6 @@
 """How `auto` weighs its members: a softmax that is linear in the log degrees of the pair."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
@@ -13,8 +13,6 @@ from tastegraph.models.metrics import rmse
 
 _NIL = 0.03
 """A member with a smaller mean weight is dropped, so that requests spend no time on it."""
-_WORTH_ITS_TIME = 0.001
-"""A costly member takes ten times as long as the rest of a request, so it must lower the RMSE by this share."""
 
 
 @dataclass(frozen=True)
@@ -28,9 +26,12 @@ class Blend:
 
     @classmethod
     def fit(
-        cls, guesses: Mapping[str, Floats], degrees: Floats, ratings: Floats, costly: Collection[str] = ()
+        cls, guesses: Mapping[str, Floats], degrees: Floats, ratings: Floats, prices: Mapping[str, float] | None = None
     ) -> "Blend":
-        """`guesses` are NaN where a member has none, and each pair must have at least one."""
+        """`guesses` are NaN where a member has none, and each pair must have at least one.
+
+        A member with a price stays only if it lowers the RMSE by that share.
+        """
         names, table = list(guesses), np.stack(list(guesses.values()))
         variance = np.nanmean(np.square(table - ratings)) + 1e-12
 
@@ -42,13 +43,13 @@ class Blend:
 
         blend = named(most_probable(loss, np.zeros(3 * len(names)), spread=1.0))
         shares = blend.weights(table, degrees).mean(1)
-        for name in (names[shares.argmin()], *costly):
+        for name in (names[shares.argmin()], *(prices or ())):
             rest = {other: guesses[other] for other in names if other != name}
             if name not in names or not rest or not np.isfinite(list(rest.values())).any(0).all():
                 continue
-            without = cls.fit(rest, degrees, ratings, costly)
+            without = cls.fit(rest, degrees, ratings, prices)
             gain = without.error(guesses, degrees, ratings) / (blend.error(guesses, degrees, ratings) + 1e-12) - 1
-            if shares[names.index(name)] < _NIL or (name in costly and gain < _WORTH_ITS_TIME):
+            if shares[names.index(name)] < _NIL or gain < (prices or {}).get(name, -np.inf):
                 return without
         return blend
 

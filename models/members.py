@@ -61,11 +61,16 @@ class Run:
         self.observe(name, error := rmse(predictor.rate(held.users, held.items), held.values))
         return error
 
-    def affordable(self, seconds: float) -> Ratings:
-        """As many held-out ratings as IGMC can score in the time, by a cautious guess at its speed."""
+    @property
+    def seconds_a_subgraph(self) -> float:
+        """A cautious guess from the subgraphs' size. It reads no clock, so it is the same on any machine."""
         graph, cap = self.holdout.graph, self.config.igmc.max_nodes_per_hop
         users, items = (np.minimum(side.degree, cap) @ side.degree / graph.count for side in (graph.users, graph.items))
-        return self.holdout.held[: int(max(seconds, 0) / (5e-5 + 1e-8 * users * items))]
+        return float(3e-5 + 7e-9 * users * items)
+
+    def affordable(self, seconds: float) -> Ratings:
+        """As many held-out ratings as IGMC can score in the time."""
+        return self.holdout.held[: int(max(seconds, 0) / self.seconds_a_subgraph)]
 
 
 def train_factors(run: Run, budget: Budget) -> Pair:

@@ -17,7 +17,7 @@ from tastegraph.models.list_tuning import fit_lists
 from tastegraph.models.members import GCMCTraining, IGMCTraining, Observer, Pair, Run, train_factors
 from tastegraph.models.metrics import rmse
 from tastegraph.models.model import Member, Model
-from tastegraph.models.predictor import COSTLY, Predictor
+from tastegraph.models.predictor import Predictor
 from tastegraph.models.ratings import Ratings
 from tastegraph.models.scale import Scale
 from tastegraph.models.training import Budget
@@ -28,6 +28,8 @@ _PROBE = 0.3
 """How far each graph model trains before the rest of the time is split by what it adds."""
 _LEAST_SHARE = 0.25
 _FEWEST_TO_WEIGH = 30
+_GAIN_A_MILLISECOND = 0.004
+"""IGMC is most of a request's time, so it must lower the RMSE by this share for each millisecond that a pair takes."""
 
 
 @dataclass(frozen=True)
@@ -125,7 +127,8 @@ def _judge(run: Run, members: dict[str, Member], budget: Budget) -> tuple[Model,
     alone = {name: np.isfinite(own[name]) & (evidence.degrees.all(0) | (name == "factors")) for name in names}
     guesses = {name: np.where(alone[name], own[name], evidence.estimate.clip(*run.scale)) for name in names}
     if len(members) > 1:
-        model = replace(model, blend=Blend.fit(own, evidence.degrees, held.values, COSTLY))
+        prices = {"igmc": _GAIN_A_MILLISECOND * 1000 * run.seconds_a_subgraph}
+        model = replace(model, blend=Blend.fit(own, evidence.degrees, held.values, prices))
         guesses["auto"] = model.blend.blended(own, evidence.degrees)
     calibrations = {name: Calibration.fit(each, evidence, held.values, run.scale) for name, each in guesses.items()}
     guesses |= {"biases": evidence.estimate.clip(*run.scale), "mean": np.full(len(held), graph.moments(run.scale)[0])}

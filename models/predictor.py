@@ -10,6 +10,7 @@ from tastegraph.models.evidence import weigh_evidence
 from tastegraph.models.factors import Factors
 from tastegraph.models.graph import RatingGraph
 from tastegraph.models.model import Model, Scorer
+from tastegraph.models.pauses import Pausing
 from tastegraph.models.scale import Scale
 from tastegraph.models.starter import load_starter
 from tastegraph.models.uncertainty import Calibration
@@ -19,6 +20,7 @@ Source = Literal["auto", "gcmc", "igmc", "starter", "fallback"]
 UNKNOWN = -1
 """The index of a user or item that the graph does not hold."""
 _MARGIN = 0.025
+_EDGES_AT_ONCE, _EDGES_LIKE_A_NODE = 5000, 30
 COSTLY = frozenset({"igmc", "starter"})
 """The members that need a subgraph for each pair."""
 _UNTUNED = Calibration()
@@ -65,6 +67,13 @@ class Predictor:
         if not isinstance(factors, Factors) or "factors" not in self._blends[self.source(model)].coefficients:
             return False
         return user >= 0 and bool(factors.users.vocabulary.encode(self.graph.users.information, np.array([user])).nnz)
+
+    def warm(self) -> Pausing[None]:
+        """Compute the items' vectors ahead of their first use. In bulk, that costs a tenth as much."""
+        work = np.cumsum(self.graph.items.degree + _EDGES_LIKE_A_NODE) // _EDGES_AT_ONCE
+        for items in np.split(np.arange(len(work)), np.flatnonzero(np.diff(work)) + 1):
+            self.at_most(np.full(len(items), UNKNOWN), items, "auto")
+            yield
 
     def parts(self, users: Ints, items: Ints, model: str = "auto") -> Parts:
         return Parts(list(self._blends[self.source(model)].coefficients), *self._blend(users, items, model)[:2])

@@ -67,7 +67,9 @@ def create_app(settings: Settings) -> FastAPI:
     problems.install(app)
     api_key = settings.api_key.get_secret_value() if settings.api_key else None
     app.log_requests = settings.log_requests
-    app.add_middleware(Express, routes=[route for feature in (predictions, lists) for route in feature.router.routes])
+    app.add_middleware(
+        Express, routes=[route for feature in (predictions, lists, ratings) for route in feature.router.routes]
+    )
     app.add_middleware(Admission)
     app.add_middleware(Guard, api_key=api_key, admin_key=settings.resolve_admin_key())
     return app

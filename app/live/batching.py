@@ -7,6 +7,8 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
+_FEW = 4
+
 
 class Batcher(Generic[T, R]):
     """Runs one batch at a time, of whatever arrived while the last one ran. When idle, nothing waits.
@@ -15,8 +17,11 @@ class Batcher(Generic[T, R]):
     A result that is an exception is raised to its caller alone.
     """
 
-    def __init__(self, run: Callable[[list[T]], Awaitable[Sequence[R | Exception]]], most: int = 1024) -> None:
-        self._run, self._most = run, most
+    def __init__(
+        self, run: Callable[[list[T]], Awaitable[Sequence[R | Exception]]], most: int = 1024, *, linger: int = 0
+    ) -> None:
+        """After a batch that was shared, wait up to `linger` milliseconds for as many callers again."""
+        self._run, self._most, self._linger = run, most, linger
         self._waiting: list[tuple[T, asyncio.Future[R]]] = []
         self._worker: asyncio.Task[None] | None = None
 
@@ -45,5 +50,9 @@ class Batcher(Generic[T, R]):
                         future.set_exception(result)
                     else:
                         future.set_result(result)
+                expected = min(len(self._waiting) + len(batch), self._most)
+                for _ in range(self._linger if expected > _FEW else 0):
+                    if len(self._waiting) < expected:
+                        await asyncio.sleep(0.001)
         finally:
             self._worker = None

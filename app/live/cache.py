@@ -6,10 +6,11 @@ that still holds, so Redis is never needed for a right answer.
 
 import hashlib
 import logging
+import math
 import struct
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import cast
 
 from cachetools import LRUCache
 from redis.asyncio import Redis
@@ -30,34 +31,29 @@ _REDIS_REST = 5.0
 _HEADER = struct.Struct("<qqd")
 
 
-class _Entry(NamedTuple):
-    stamp: Stamp
-    expires: float
-    body: bytes
-
-
 class ResultCache:
+    """An entry is one `bytes`: its stamp, its expiry and the body. The garbage collector has nothing in it to walk."""
+
     def __init__(self, ttl: float, redis_url: str | None, namespace: str) -> None:
         self._ttl = ttl
-        self._local: LRUCache[str, _Entry] = LRUCache(_LOCAL_BYTES, lambda entry: len(entry.body) + _ENTRY_OVERHEAD)
-        self._shared = _RedisTier(redis_url, namespace) if redis_url and ttl else None
+        self._local: LRUCache[str, bytes] = LRUCache(_LOCAL_BYTES, lambda entry: len(entry) + _ENTRY_OVERHEAD)
+        self._shared = _RedisTier(redis_url, namespace, ttl) if redis_url and ttl else None
 
-    def get(self, key: str, holds: Callable[[Stamp], bool]) -> bytes | None:
-        """From this process."""
-        entry = self._local.get(key)
-        return entry.body if entry and self._is_young(entry) and holds(entry.stamp) else None
+    def get(self, key: str, holds: Callable[[int, int], bool]) -> bytes | None:
+        """From this process. `holds` is asked about the entry's revision and token."""
+        return self._body(self._local.get(key), holds)
 
-    async def fetch(self, key: str, holds: Callable[[Stamp], bool]) -> bytes | None:
+    async def fetch(self, key: str, holds: Callable[[int, int], bool]) -> bytes | None:
         """From Redis."""
         entry = await self._shared.reads.submit(key) if self._shared else None
-        if entry and self._is_young(entry) and holds(entry.stamp):
+        if entry and (body := self._body(entry, holds)):
             self._local[key] = entry
-            return entry.body
+            return body
         return None
 
     def put(self, key: str, stamp: Stamp, body: bytes, *, shared: bool) -> None:
         if self._ttl and len(body) <= _LARGEST_BODY:
-            entry = self._local[key] = _Entry(stamp, time.time() + self._ttl, body)
+            entry = self._local[key] = _HEADER.pack(*stamp, time.time() + self._ttl) + body
             if self._shared and shared:
                 self._shared.writes.submit((key, entry))
 
@@ -65,14 +61,18 @@ class ResultCache:
         if self._shared:
             await self._shared.close()
 
-    def _is_young(self, entry: _Entry) -> bool:
-        return 0 < entry.expires - time.time() <= self._ttl
+    def _body(self, entry: bytes | None, holds: Callable[[int, int], bool]) -> bytes | None:
+        if entry is None or len(entry) <= _HEADER.size:
+            return None
+        revision, token, expires = _HEADER.unpack_from(entry)
+        return entry[_HEADER.size :] if 0 < expires - time.time() <= self._ttl and holds(revision, token) else None
 
 
 class _RedisTier:
     """Concurrent reads go as one MGET and writes as one pipeline. After a failure, Redis is left alone a while."""
 
-    def __init__(self, url: str, namespace: str) -> None:
+    def __init__(self, url: str, namespace: str, ttl: float) -> None:
+        self._life = math.ceil(ttl * 1000)
         self._redis = Redis.from_url(
             url,
             socket_timeout=_REDIS_TIMEOUT,
@@ -81,27 +81,26 @@ class _RedisTier:
         )
         self._prefix = f"tastegraph:{namespace}:"
         self._resting_until = 0.0
-        self.reads: Batcher[str, _Entry | None] = Batcher(self._read)
-        self.writes: Batcher[tuple[str, _Entry], None] = Batcher(self._write)
+        self.reads: Batcher[str, bytes | None] = Batcher(self._read)
+        self.writes: Batcher[tuple[str, bytes], None] = Batcher(self._write)
 
     async def close(self) -> None:
         await self.writes.drain()
         await self._redis.aclose()
 
-    async def _read(self, keys: list[str]) -> list[_Entry | None]:
+    async def _read(self, keys: list[str]) -> list[bytes | None]:
         if time.monotonic() >= self._resting_until:
             try:
-                return [_unpack(value) for value in await self._redis.mget([self._prefix + key for key in keys])]
+                return cast(list[bytes | None], await self._redis.mget([self._prefix + key for key in keys]))
             except (RedisError, OSError) as error:
                 self._rest(error)
         return [None] * len(keys)
 
-    async def _write(self, entries: list[tuple[str, _Entry]]) -> list[None]:
+    async def _write(self, entries: list[tuple[str, bytes]]) -> list[None]:
         if time.monotonic() >= self._resting_until:
             pipeline = self._redis.pipeline(transaction=False)
-            for key, (stamp, expires, body) in entries:
-                life = max(int((expires - time.time()) * 1000), 1)
-                pipeline.set(self._prefix + key, _HEADER.pack(*stamp, expires) + body, px=life)
+            for key, entry in entries:
+                pipeline.set(self._prefix + key, entry, px=self._life)
             try:
                 await pipeline.execute()
             except (RedisError, OSError) as error:
@@ -116,10 +115,3 @@ class _RedisTier:
 def digest(question: str) -> str:
     """The key for a question, which may be as long as a request."""
     return hashlib.blake2b(question.encode(), digest_size=16).hexdigest()
-
-
-def _unpack(value: bytes | str | None) -> _Entry | None:
-    if not isinstance(value, bytes) or len(value) <= _HEADER.size:
-        return None
-    revision, token, expires = _HEADER.unpack_from(value)
-    return _Entry(Stamp(revision, token), expires, value[_HEADER.size :])

@@ -9,6 +9,7 @@ import torch
 
 from tastegraph.app.live.batching import Batcher
 from tastegraph.app.live.head import PostgresHead, SQLiteHead
+from tastegraph.app.live.pacing import paced
 from tastegraph.app.live.view import Active, Update, View
 from tastegraph.app.live.watchdog import Watchdog
 from tastegraph.app.metrics import Metrics
@@ -45,6 +46,14 @@ class Mirror:
             except Exception:
                 _log.exception("Cannot follow the database.")
             self._metrics.graph_lag.set(abs(self.view.state.revision - before))
+
+    async def warm(self) -> None:
+        """Prepare each new model in the background, in the same turns as any long request."""
+        warmed = None
+        while True:
+            if (predictor := self.view.lists.predictor) is not warmed:
+                await paced((warmed := predictor).warm())
+            await asyncio.sleep(0.5)
 
     async def close(self) -> None:
         await self._checks.drain()

@@ -73,9 +73,8 @@ class View:
     def stamp(self) -> Stamp:
         return Stamp(self.state.revision, self.state.token)
 
-    def still_holds(self, user: int, item: int, stamp: Stamp) -> bool:
-        """Whether an answer from `stamp` lies in this view's own past and reflects these nodes' ratings."""
-        revision, token = stamp
+    def still_holds(self, user: int, item: int, revision: int, token: int) -> bool:
+        """Whether an answer from a revision lies in this view's own past and reflects these nodes' ratings."""
         return (
             revision >= self._all_changed_at
             and self._tokens.get(revision) == token

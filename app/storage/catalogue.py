@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
-from sqlalchemy import Column, Connection, Table, bindparam, insert, select
+from sqlalchemy import ARRAY, Column, Connection, Select, Table, Text, any_, bindparam, insert, select
 
 from tastegraph.app.descriptions import Description, Edit
 from tastegraph.app.errors import NotFound, quoted
@@ -93,6 +94,17 @@ def read_described(connection: Connection, kind: Kind, keys: Iterable[int] | Non
 
 
 def _known_keys(connection: Connection, kind: Kind, ids: Iterable[str]) -> dict[str, int]:
-    column = kind.table.c
-    lookup = select(column.id, column.key).where(column.id.in_(bindparam("ids", expanding=True)))
-    return {id: key for group in in_groups(ids) for id, key in connection.execute(lookup, {"ids": group})}
+    lookup = _lookup(connection.dialect.name, kind.table)
+    return {id: key for group in in_groups(ids) for id, key in connection.execute(lookup, {"ids": group}).all()}
+
+
+@cache
+def _lookup(dialect: str, table: Table) -> Select[str, int]:
+    """With an array, the statement is the same for any number of ids, so Postgres plans it once."""
+    id = table.c.id
+    wanted = (
+        id.in_(bindparam("ids", expanding=True))
+        if dialect == "sqlite"
+        else id == any_(bindparam("ids", type_=ARRAY(Text)))
+    )
+    return select(id, table.c.key).where(wanted)

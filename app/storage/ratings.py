@@ -4,7 +4,19 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnCollection, ColumnElement, and_, case, or_, select, tuple_
+from sqlalchemy import (
+    ARRAY,
+    ColumnCollection,
+    ColumnElement,
+    Connection,
+    and_,
+    bindparam,
+    case,
+    func,
+    or_,
+    select,
+    tuple_,
+)
 
 from tastegraph.app.errors import InvalidInput
 from tastegraph.app.storage import tables
@@ -58,12 +70,9 @@ def write_ratings(database: Database, requests: Sequence[Sequence[Rating]]) -> l
         item_keys = ensure_keys(connection, revision.state, ITEMS, (row.item for row in rows))
         changed = [0] * len(requests)
         for round_ in _rounds(accepted):
-            senders, parameters = {}, []
-            for number, row in round_:
-                pair = user_keys[row.user], item_keys[row.item]
-                senders[pair] = number
-                parameters.append(dict(zip(_stored.keys(), (*pair, *row[2:]), strict=True)))
-            for user, item, rating in connection.execute(_merge_rows(connection.dialect.name), parameters):
+            senders = {(user_keys[row.user], item_keys[row.item]): number for number, row in round_}
+            keyed = [(*pair, *row[2:]) for pair, (_, row) in zip(senders, round_, strict=True)]
+            for user, item, rating in _merge(connection, keyed):
                 changed[senders[user, item]] += 1
                 revision.ratings.append((user, item, rating))
     return [refusal or count for refusal, count in zip(refusals, changed, strict=True)]
@@ -101,9 +110,24 @@ def list_ratings(
     return [Rating(*row[:5]) for row in rows[:limit]], last and Position(last[3], last[5], last[6])
 
 
+def _merge(connection: Connection, rows: list[tuple[Any, ...]]) -> Sequence[tuple[int, int, float]]:
+    """The rows that changed something. Postgres takes an array a column, so that one prepared statement serves all."""
+    dialect, names = connection.dialect.name, _stored.keys()
+    given: Any
+    if dialect == "sqlite":
+        given = [dict(zip(names, row, strict=True)) for row in rows]
+    else:
+        given = {f"all_{name}": list(values) for name, values in zip(names, zip(*rows, strict=True), strict=True)}
+    return connection.execute(_merge_rows(dialect), given).all()
+
+
 @cache
 def _merge_rows(dialect: str) -> Any:
-    return merging(upsert(dialect, tables.ratings)).returning(_stored.user_key, _stored.item_key, _stored.rating)
+    statement = upsert(dialect, tables.ratings)
+    if dialect != "sqlite":
+        arrays = (func.unnest(bindparam(f"all_{each.name}", type_=ARRAY(each.type))) for each in _stored)
+        statement = statement.from_select(_stored.keys(), select(*arrays))
+    return merging(statement).returning(_stored.user_key, _stored.item_key, _stored.rating)
 
 
 def _refusal(request: Sequence[Rating], scale: Scale) -> InvalidInput | None:

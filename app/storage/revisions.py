@@ -7,7 +7,7 @@ restore from backup reuses numbers.
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from sqlalchemy import Connection, delete, insert, select, update
@@ -75,6 +75,7 @@ class Revision:
 
 _STATE = select(*(column for column in tables.state.c if column.name != "id"))
 _LOCKED_STATE = _STATE.with_for_update()
+_UPDATE_STATE, _LOG_CHANGE = update(tables.state), insert(tables.changes)
 
 
 def read_state(connection: Connection, *, lock: bool = False) -> State:
@@ -97,8 +98,8 @@ def revise(connection: Connection) -> Iterator[Revision]:
     change = Change(state.revision, state.token, *logged, revision.reload)
     if change.size > MOST_LOGGED:
         change = Change(state.revision, state.token, [], [], [], reload=True)
-    connection.execute(update(tables.state), asdict(state))
-    connection.execute(insert(tables.changes), change._asdict())
+    connection.execute(_UPDATE_STATE, vars(state))
+    connection.execute(_LOG_CHANGE, change._asdict())
     if state.revision % 100 == 0:
         connection.execute(delete(tables.changes).where(tables.changes.c.revision < state.revision - LOG_LENGTH))
 

@@ -20,6 +20,8 @@ def test_weights_follow_the_evidence_and_a_useless_member_is_dropped():
     }
     blend = Blend.fit(guesses, degrees, truth)
     assert list(blend.coefficients) == ["thin", "dense"]
+    for price, kept in ((0.01, ["thin", "dense"]), (2, ["dense"])):
+        assert list(Blend.fit(guesses, degrees, truth, {"thin": price}).coefficients) == kept
     weights = blend.weights(np.array([[0, 0, 0], [0, 0, np.nan]]), np.array([[1, 400, 400], [20, 20, 20]]))
     assert weights[0, 0] > 0.8 > 0.2 > weights[0, 1]
     assert weights[:, 2].tolist() == [1, 0]

@@ -10,7 +10,8 @@ demo: install
 install: .venv/installed.stamp $(KERNELS)
 
 test: .venv/dev.stamp $(KERNELS)
-	$(BIN)/pytest
+	$(BIN)/python -c 'from tastegraph.models.warmup import compile_kernels; compile_kernels()'
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .

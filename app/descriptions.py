@@ -24,6 +24,13 @@ class Description(NamedTuple):
     categories: list[str] | None = None
     hidden: bool = False
 
+    def differs_from(self, other: "Description | None") -> bool:
+        """To Python `True` equals 1, so equality alone would miss that change."""
+        theirs = (other.features if other else None) or {}
+        return self != other or any(
+            isinstance(value, bool) != isinstance(theirs[name], bool) for name, value in (self.features or {}).items()
+        )
+
     def model_features(self) -> dict[str, FeatureValue]:
         """An item's categories are side information too, under a name that no feature can have."""
         return (self.features or {}) | ({"": self.categories} if self.categories else {})

@@ -67,9 +67,10 @@ class Encoder(nn.Module):
 
     def serving_messages(self) -> Tensor:
         """`level_messages`, then those of an average source, which stands in for any that training did not see."""
-        messages = self.level_messages().detach()
-        average = self.source_degree @ messages.view(len(self.source_degree), -1) / self.source_degree.sum()
-        return torch.cat([messages, average.view(-1, messages.shape[1])])
+        given = self.messages.detach()
+        average = self.source_degree @ given.flatten(1) / self.source_degree.sum()
+        messages = torch.cat([given, average.view(1, *given.shape[1:])])
+        return (messages.cumsum_(1) if self.config.ordinal_sharing else messages).flatten(0, 1)
 
     def forward(self, given: EncoderInput, messages: Tensor | None = None) -> Tensor:
         messages = self.level_messages() if messages is None else messages

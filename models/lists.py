@@ -104,7 +104,7 @@ class Lists:
         order is then the same whatever `k` is, and pages join up.
         """
         k, weigher = wanted.k, self.weigher(wanted.model, wanted.rank_by)
-        deepest = k + (_COSTLY_DEPTH if self.predictor.is_costly(weigher) else _CHEAP_DEPTH)
+        deepest, growth = (k + _COSTLY_DEPTH, 2) if self.predictor.is_costly(weigher) else (k + _CHEAP_DEPTH, 4)
         items = top(affinity, len(affinity) if wanted.weigh_all else k + _SPARE)
         ratings = yield from self._rate(subject, items, weigher)
         while True:
@@ -114,7 +114,7 @@ class Lists:
             done = wanted.rank_by == "rating" or not k < len(items) < deepest
             if done or scores[best[-1]] >= positive(float(pulls[-1])):
                 break
-            if not len(deeper := top(affinity, min(2 * len(items), deepest))[len(items) :]):
+            if not len(deeper := top(affinity, min(growth * len(items), deepest))[len(items) :]):
                 break
             items, ratings = (
                 np.append(items, deeper),

@@ -48,10 +48,15 @@ class ImportQuery(BaseModel):
     encoding: Word | None = Field(None, description="If the text is not UTF-8.")
     date_order: DateOrder | None = Field(None, description="For dates like 03/04/2020.")
     sheet: Word | None = Field(None, description="For a workbook with several.")
+    header: bool | None = Field(None, description="Whether the first row is one, where its cells do not tell.")
     skip_bad_rows: bool = False
     dry_run: bool = False
-    name: Word = Field("upload", description="The file's name. MovieLens's catalogues are known by theirs.")
+    name: Word | None = Field(None, description="The file's name. MovieLens's catalogues are known by theirs.")
     format: Word | None = Field(None, description="Not needed: the content tells the format.")
+
+    @property
+    def file_name(self) -> str:
+        return self.name or ".".join(filter(None, ("upload", self.format)))
 
     def options(self) -> ImportOptions:
         return ImportOptions(**self.model_dump(include=set(vars(ImportOptions()))))
@@ -67,7 +72,7 @@ class ImportWithProgress(ImportQuery):
 async def import_file(request: Request, query: Annotated[ImportWithProgress, Query()]) -> Summary | StreamingResponse:
     """Import the file that is the body, all or nothing, as `tastegraph import` does."""
     transfers, upload, progress = _transfers(request), await _received(request), new_progress()
-    work = asyncio.create_task(transfers.import_file(Path(upload.name), query.options(), query.name, progress))
+    work = asyncio.create_task(transfers.import_file(Path(upload.name), query.options(), query.file_name, progress))
     work.add_done_callback(lambda _: upload.close())
     return StreamingResponse(_follow(work, progress), media_type=_LINES) if query.progress else await work
 
@@ -76,7 +81,7 @@ async def import_file(request: Request, query: Annotated[ImportWithProgress, Que
 async def preview_file(request: Request, query: Annotated[ImportQuery, Query()]) -> Preview:
     """The first rows of the file that is the body, and what an import would take each column for."""
     with await _received(request) as upload:
-        return await _transfers(request).preview(Path(upload.name), query.options(), query.name)
+        return await _transfers(request).preview(Path(upload.name), query.options(), query.file_name)
 
 
 @router.get(
@@ -119,6 +124,9 @@ async def _follow(work: asyncio.Task[Summary], progress: c_double) -> AsyncItera
         yield to_json({"summary": work.result()}) + b"\n"
     except TastegraphError as error:
         yield to_json({"error": str(error)}) + b"\n"
+    except Exception:
+        yield to_json({"error": "The service failed. Its log has the cause."}) + b"\n"
+        raise
 
 
 def _chunks(file: IO[bytes]) -> Iterator[bytes]:

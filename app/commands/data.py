@@ -22,6 +22,7 @@ def import_(
     encoding: Encoding = None,
     date_order: Annotated[DateOrder | None, Option(help="For dates like 03/04/2020.")] = None,
     sheet: Annotated[str | None, Option(help="For a workbook with several.")] = None,
+    header: Annotated[bool | None, Option(help="Whether the first row is one, where its cells do not tell.")] = None,
     skip_bad_rows: Annotated[bool, Option("--skip-bad-rows", help="Count them instead of stopping.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the summary, and store nothing.")] = False,
 ) -> None:
@@ -29,7 +30,7 @@ def import_(
     from tastegraph.app.files.importing import import_file
 
     settings, database = connect(store_scale=not dry_run)
-    options = ImportOptions(kind, columns, encoding, date_order, sheet, skip_bad_rows, dry_run)
+    options = ImportOptions(kind, columns, encoding, date_order, sheet, skip_bad_rows, dry_run, header)
     with progress_bar("Importing") as report:
         summary = import_file(database, path, options, report, scale=settings.scale)
     for file in summary.files:

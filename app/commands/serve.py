@@ -44,6 +44,8 @@ def serve(
     # A link that signs in is for a person to see, and not for a log to keep.
     if demo or sys.stdout.isatty():
         print(f"The dashboard, signed in for 12 hours: {sign_in.link(url, admin_key)}\n", flush=True)
+    else:
+        logging.getLogger(__name__).info("The dashboard is at %s/. Sign in with the admin key.", url)
     if not settings.admin_key:
         logging.getLogger(__name__).info("The admin key is in %s.", settings.admin_key_file)
     server.serve(settings, database, host, port, workers, trainer=not no_trainer)

@@ -39,10 +39,12 @@ class _Survey:
     certain_flags: bool = False
     """An `f` alone could be a sex."""
     lists: bool = False
+    decimal_commas: bool = False
 
     def see(self, text: str) -> None:
         self.objects = self.objects and cell.as_object(text) is not None
         self.numbers = self.numbers and cell.number(text) is not None and not _CODE.fullmatch(text)
+        self.decimal_commas = self.numbers and (self.decimal_commas or text.rfind(",") > text.rfind("."))
         self.flags = self.flags and (text in ("t", "f") or text.lower() in ("true", "false"))
         self.certain_flags = self.flags and (self.certain_flags or text != "f")
         self.lists = self.lists or cell.is_list(text)
@@ -62,7 +64,7 @@ class CatalogueFile:
             self._names = list(layout.columns if layout else [self._kind])
         elif options.columns:
             self._names = [name.strip() for name in options.columns.split(",")]
-            if not sample[0][0] or self._starts_with_header(sample):
+            if not sample[0][0] or (self._starts_with_header(sample) if options.header is None else options.header):
                 self._first_line, self._header = sample[0]
         else:
             self._first_line, self._names = self._find_header(sample)
@@ -131,7 +133,7 @@ class CatalogueFile:
         if column.objects:
             return cell.as_object(text) or {}
         if column.numbers:
-            cell.refuse_ambiguous(text, self._table.separator)
+            cell.refuse_ambiguous(text, self._table.separator, decimal_commas=column.decimal_commas)
             value = cell.number(text) or 0.0
             return {name: int(value) if value.is_integer() and abs(value) < 2**53 else value}
         read = cell.flag if column.certain_flags else cell.as_list if column.lists else cell.as_text
@@ -139,7 +141,11 @@ class CatalogueFile:
 
     def _find_header(self, sample: list[Line]) -> Line:
         """The first row that names the id."""
-        header = next((row for row in sample if self._id_position(row[1]) is not None), None)
+        # A lone word above wider rows is a title, even if it is `Movie`.
+        narrowest = min(max(len(cells) for _, cells in sample), 2)
+        header = next(
+            (row for row in sample if len(row[1]) >= narrowest and self._id_position(row[1]) is not None), None
+        )
         if header is None:
             raise InvalidInput(
                 f"no header names the {self._kind} column. Add one, or name the columns in order, such as "
@@ -154,11 +160,17 @@ class CatalogueFile:
         return header
 
     def _starts_with_header(self, sample: list[Line]) -> bool:
-        """With the columns given, only the id column can tell: by its name, or by a word above numbers."""
-        at = self._id_position(self._names)
-        ids = [cells[at] for _, cells in sample[:20] if at is not None and at < len(cells)]
-        words_over_numbers = len(ids) > 1 and not any(map(str.isdigit, ids[0])) and all(map(str.isdigit, ids[1:]))
-        return words_over_numbers or self._id_position(ids[:1]) is not None
+        """With the columns given: by the names in it, or by a word above numbers where the id belongs."""
+        first, at = sample[0][1], self._id_position(self._names)
+        named = sum(
+            columns.simplified(a) == columns.simplified(b) != "" for a, b in zip(first, self._names, strict=False)
+        )
+        above_numbers = [place for place in range(len(first)) if self._table.has_word_above_numbers(place)]
+        if named or at in above_numbers or (at is not None and self._id_position(first[at : at + 1]) is not None):
+            return True
+        if len(sample) > 2 and above_numbers:
+            raise InvalidInput(f"line {sample[0][0]} could be a header or data; give --header or --no-header")
+        return False
 
     def _id_position(self, names: list[str]) -> int | None:
         plain = [at for at, name in enumerate(names) if columns.simplified(name) == "id"]

@@ -37,10 +37,12 @@ def number(text: str) -> float | None:
     return float(text.replace(",", "."))
 
 
-def refuse_ambiguous(text: str, separator: str) -> None:
+def refuse_ambiguous(text: str, separator: str, *, decimal_commas: bool = False) -> None:
     """Only a file separated by semicolons can be taken to use decimal commas."""
     if separator != ";" and _THOUSANDS.fullmatch(text):
         raise Ambiguous(f"the comma in {text!r} could mark decimals or thousands; use a point or nothing")
+    if decimal_commas and "." in text and _THOUSANDS.fullmatch(text.replace(".", ",")):
+        raise Ambiguous(f"beside decimal commas, the point in {text!r} could mark thousands; write all alike")
 
 
 def flag(text: str) -> bool:
@@ -98,7 +100,7 @@ def _bracketed(cell: str) -> list[object] | None:
             parts = next(csv.reader([cell[1:-1]], escapechar="\\", doublequote=False, skipinitialspace=True), [])
             return [part for part in parts if part != "NULL"]
     for pattern, parse in ((_JSON_LIST, from_json), (_PYTHON_LIST, ast.literal_eval)):
-        with suppress(ValueError, SyntaxError, MemoryError, RecursionError):
+        with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
             if pattern.fullmatch(cell):
                 return [part for part in parse(cell) if part is not None]
     return None

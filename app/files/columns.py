@@ -39,6 +39,8 @@ _NAMES = {
 }
 """Each role's usual names, the more telling ones first."""
 
+_NOUN_IDS = _with_id(_USERS), _with_id(_ITEMS)
+
 REMEDY = "Name the columns in order with --columns, such as --columns user,item,-,rating,timestamp"
 
 
@@ -74,9 +76,17 @@ def named_roles(cells: Sequence[str]) -> dict[str, list[int]]:
     for role, tiers in _NAMES.items():
         for tier in tiers:
             if positions := [position for position, name in enumerate(names) if name in tier]:
-                roles[role] = positions
+                roles[role] = _with_rivals(names, positions, tier, tiers)
                 break
     return roles
+
+
+def _with_rivals(names: list[str], positions: list[int], tier: set[str], tiers: list[set[str]]) -> list[int]:
+    """In `song,artist_id` the later name is the more telling, and yet it only describes the song."""
+    if tier not in _NOUN_IDS:
+        return positions
+    chosen, known = names[positions[0]], set[str]().union(*tiers)
+    return [at for at, name in enumerate(names[: positions[0]]) if name in known and name not in chosen] + positions
 
 
 def from_header(cells: Sequence[str]) -> Columns:
@@ -109,6 +119,8 @@ def from_values(rows: Sequence[Sequence[float | None]]) -> Columns:
             problem = "the fourth column looks more like ratings than the third"
         elif max(ratings) > 100 and len(items) == len(rows) and max(items) <= 10:
             problem = "the second column looks more like ratings than the third"
+        elif max(ratings) > 100 and len(users) == len(rows) > 1 and max(users) <= 5 and len(set(users)) > 1:
+            problem = "the first column looks more like ratings than the third"
     if problem:
         raise InvalidInput(f"with no header the order is user, item, rating, timestamp, but {problem}. {REMEDY}")
     return Columns(0, 1, 2, 3)

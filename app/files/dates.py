@@ -13,7 +13,16 @@ from tastegraph.app.files.cells import MISSING
 from tastegraph.app.files.kinds import DateOrder
 from tastegraph.app.values import SECOND, UNDATED, checked_timestamp, microseconds, read_timestamp
 
-_DAY_AND_MONTH = re.compile(r"(?<![\d:/.-])(\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d)(?!\d)")
+_DAY_AND_MONTH = re.compile(r"(?<![\d:/.-])(\d\d?)( ?[/.-] ?| )(\d\d?)\2(\d{4}|\d\d)(?![\d:])")
+_NAMED_OFFSET = re.compile(r"(GMT|UTC) ?(?=[+-]\d)")
+"""dateutil reads GMT+2 as POSIX does, two hours behind, which is not what people and JavaScript mean."""
+_NOT_EPOCHS = {
+    "a spreadsheet's day number": re.compile(r"[345]\d{4}(\.\d+)?"),
+    "a year": re.compile(r"(19|20)\d\d"),
+    "a date and time with no separators": re.compile(r"20[0-3]\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d[0-5]\d"),
+}
+"""As epoch times, a whole column of these would fall in 1970 or 1976."""
+_LATEST_DOUBTED = 204_000_000 * SECOND
 _DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 2)
 
 
@@ -29,13 +38,16 @@ class DateColumn:
             if text in MISSING:
                 return UNDATED
             moment = self._spelled(text)
-        elif _is_serial(moment) and self._all_serial:
-            raise Ambiguous(f"{quoted(text)} looks like a spreadsheet's day number; format the column as dates")
+        elif moment < _LATEST_DOUBTED and self._lookalike:
+            raise Ambiguous(
+                f"{quoted(text)} looks like {self._lookalike}; write the column as dates, or skip it with --columns"
+            )
         return checked_timestamp(moment, text)
 
     def _read_spelled(self, text: str) -> int | None:
-        day_first = False
+        day_first, plain = False, _NAMED_OFFSET.sub("", text)
         if match := _DAY_AND_MONTH.search(text):
+            plain = plain.replace(match[0], "/".join(match.group(1, 3, 4)))
             first, second = int(match[1]), int(match[3])
             if match[2] == "-" and len(match[4]) == 2 and not self._given:
                 raise Ambiguous(
@@ -49,15 +61,18 @@ class DateColumn:
                 raise doubt(f"{quoted(text)} is not in the {self._order} order of the other dates (--date-order)")
         try:
             with warnings.catch_warnings(action="error"):
-                one, other = (parser.parse(text, default=day, dayfirst=day_first) for day in _DEFAULTS)
+                one, other = (parser.parse(plain, default=day, dayfirst=day_first) for day in _DEFAULTS)
             # If the defaults show through, the text lacks its year, month or day.
             return microseconds(one) if one == other else None
         except (ValueError, OverflowError, parser.UnknownTimezoneWarning):
             return None
 
     @cached_property
-    def _all_serial(self) -> bool:
-        return all(_is_serial(read_timestamp(text) or 0) for text in self._scan() if text not in MISSING)
+    def _lookalike(self) -> str | None:
+        for name, pattern in _NOT_EPOCHS.items():
+            if all(pattern.fullmatch(text) for text in self._scan() if text not in MISSING):
+                return name
+        return None
 
     @cached_property
     def _order(self) -> DateOrder | None:
@@ -67,8 +82,3 @@ class DateColumn:
             if max(int(match[1]), int(match[3])) > 12:
                 return "dmy" if int(match[1]) > 12 else "mdy"
         return None
-
-
-def _is_serial(moment: int) -> bool:
-    """As days since 1900 these are the years 1982 to 2064. As seconds they would all fall on 1 January 1970."""
-    return 30_000 * SECOND < moment < 60_000 * SECOND

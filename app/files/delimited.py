@@ -4,6 +4,7 @@ import csv
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -23,11 +24,21 @@ class DelimitedFile(Table):
         sample = [line[:_SAMPLED_OF_A_LINE] for line in islice(read_lines(path, encoding), SAMPLE_ROWS)]
         self.separator = separator or max(_SEPARATORS, key=lambda each: _fit(sample, each, min_width))
         # Spreadsheets quote cells between tabs, but databases write a quote there as it is.
-        self._quoted = self.separator != "::" and (self.separator != "\t" or _quotes_pair_up(sample))
+        self._quoted = self.separator != "::" and (self.separator != "\t" or self._quotes_pair_up())
 
     def rows(self, report: Report | None = None, skipped: Skipped | None = None) -> Iterator[Line]:
         """Broken quotes are never skipped: nobody can tell where that row ends."""
         return _split(read_lines(self._path, self._encoding, report), self.separator, quoted=self._quoted)
+
+    def _quotes_pair_up(self) -> bool:
+        with self._path.open("rb") as file:
+            if not any(b'"' in block for block in iter(partial(file.read, 2**20), b"")):
+                return True
+        try:
+            deque(_split(read_lines(self._path, self._encoding), "\t", quoted=True), 0)
+        except InvalidInput:
+            return False
+        return True
 
 
 def _split(lines: Iterable[str], separator: str, *, quoted: bool) -> Iterator[Line]:
@@ -47,15 +58,6 @@ def _split(lines: Iterable[str], separator: str, *, quoted: bool) -> Iterator[Li
             number = reader.line_num + 1
     except csv.Error as error:
         raise InvalidInput(f"line {number}: its quotes do not pair up ({error})") from None
-
-
-def _quotes_pair_up(sample: list[str]) -> bool:
-    try:
-        deque(_split(sample, "\t", quoted=True), 0)
-    except InvalidInput as error:
-        # The sample may end inside a quoted cell.
-        return len(sample) == SAMPLE_ROWS and "unexpected end" in str(error)
-    return True
 
 
 def _fit(sample: list[str], separator: str, min_width: int) -> float:

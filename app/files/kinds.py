@@ -17,3 +17,5 @@ class ImportOptions:
     sheet: str | None = None
     skip_bad_rows: bool = False
     dry_run: bool = False
+    header: bool | None = None
+    """Whether the first row is a header. None leaves that to its cells."""

@@ -55,8 +55,8 @@ def layout_of(name: str, kind: str) -> Layout | None:
 
 _SHIPPED: dict[str, FileKind] = {
     **dict.fromkeys(("u.data", "ratings.dat", "ratings.csv"), "ratings"),
-    **dict.fromkeys(("u.item", "movies.dat", "movies.csv"), "items"),
-    **dict.fromkeys(("u.user", "users.dat"), "users"),
+    **dict.fromkeys(("u.item", "movies.dat", "movies.csv", "items.csv"), "items"),
+    **dict.fromkeys(("u.user", "users.dat", "users.csv"), "users"),
 }
 
 

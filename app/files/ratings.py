@@ -26,7 +26,8 @@ class RatingsFile:
         if not (sample := _from_first_row(self._table)):
             raise InvalidInput("there are no ratings in it: a row needs a user, an item and a rating")
         self._first_line, first = sample[0]
-        self.header = first if not self._first_line or _is_header(first, given) else None
+        is_header = _is_header(first, given) if options.header is None else options.header
+        self.header = first if is_header or not self._first_line else None
         if given:
             self.columns = given
         elif self.header:

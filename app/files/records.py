@@ -146,5 +146,5 @@ def _arrow_errors() -> Iterator[None]:
 
     try:
         yield
-    except (ArrowException, OSError, UnicodeError, OverflowError) as error:
+    except (ArrowException, OSError, UnicodeError, OverflowError, TypeError) as error:
         raise InvalidInput(f"it cannot be read as Parquet ({str(error).splitlines()[0][:200]})") from None

@@ -43,9 +43,9 @@ class Source:
             return Worksheet(self.path, self.options.sheet)
         if start == b"\xd0\xcf\x11\xe0":
             raise InvalidInput("it is an old .xls workbook, or one with a password; save it as .xlsx or CSV")
-        first = "\n".join(line[:5000] for line in islice(filter(str.strip, read_lines(self.path, encoding)), 2))
+        first = "\n".join(line[:5000] for line in islice(filter(str.strip, read_lines(self.path, encoding)), 3))
         # JSON Lines has no header, so an export of nothing is empty.
-        if not first and not self.name.endswith(".jsonl"):
+        if not first and not self.name.endswith((".jsonl", ".ndjson")):
             raise InvalidInput(f"there are no {self.options.kind.replace('-', ' ')} in it")
         if re.match(r'\s*\[\s*\{\s*"', first):
             raise InvalidInput("it is one JSON array; write one object a line instead, as `jq -c '.[]'` does")

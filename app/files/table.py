@@ -8,6 +8,7 @@ from itertools import chain, islice
 from typing import TypeVar
 
 from tastegraph.app.errors import Ambiguous, InvalidInput
+from tastegraph.app.files.cells import MISSING, number
 
 T = TypeVar("T")
 Line = tuple[int, list[str]]
@@ -80,6 +81,11 @@ class Table(ABC):
 
     def outline(self, first_line: int, header: list[str] | None, roles: dict[int, str]) -> Outline:
         return header, roles, [cells for line, cells in self.sample if line >= first_line and cells != header]
+
+    def has_word_above_numbers(self, column: int) -> bool:
+        first, *others = ("".join(cells[column : column + 1]) for _, cells in self.sample[:20])
+        below = [number(text) for text in others if text not in MISSING]
+        return first not in MISSING and number(first) is None and bool(below) and None not in below
 
     def refuse_data_above(self, header_line: int, is_data: Callable[[list[str]], bool]) -> None:
         """What stands above a header is skipped as a title, so it must not be data."""

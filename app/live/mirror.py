@@ -9,11 +9,11 @@ import torch
 
 from tastegraph.app.live.batching import Batcher
 from tastegraph.app.live.head import PostgresHead, SQLiteHead
-from tastegraph.app.live.pacing import paced
 from tastegraph.app.live.view import Active, Update, View
 from tastegraph.app.live.watchdog import Watchdog
 from tastegraph.app.metrics import Metrics
 from tastegraph.app.storage.database import FAILURES, Database
+from tastegraph.models.pauses import finish
 
 _log = logging.getLogger(__name__)
 
@@ -27,6 +27,8 @@ class Mirror:
         self._checks: Batcher[None, View] = Batcher(self._catch_up, most=2**31)
         with database.read() as connection:
             self.view = View.read(connection, device, Active())
+        self._warmed = self.view.lists.predictor
+        finish(self._warmed.warm())
         # The collector would otherwise walk every id in each full collection, stalling a request each time.
         gc.freeze()
 
@@ -48,12 +50,16 @@ class Mirror:
             self._metrics.graph_lag.set(abs(self.view.state.revision - before))
 
     async def warm(self) -> None:
-        """Prepare each new model in the background, in the same turns as any long request."""
-        warmed = None
+        """Prepare each new model, in a fifth of the loop's time."""
         while True:
-            if (predictor := self.view.lists.predictor) is not warmed:
-                await paced((warmed := predictor).warm())
             await asyncio.sleep(0.5)
+            if (predictor := self.view.lists.predictor) is not self._warmed:
+                self._warmed, started = predictor, time.perf_counter()
+                for _ in predictor.warm():
+                    await asyncio.sleep(4 * (time.perf_counter() - started))
+                    if predictor is not self.view.lists.predictor:
+                        break
+                    started = time.perf_counter()
 
     async def close(self) -> None:
         await self._checks.drain()

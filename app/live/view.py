@@ -16,7 +16,7 @@ from tastegraph.app.live.catalogue import Catalogue
 from tastegraph.app.storage import versions
 from tastegraph.app.storage.catalogue import ITEMS, USERS, read_described
 from tastegraph.app.storage.revisions import Change, State, changes_since, read_state
-from tastegraph.app.storage.snapshot import Snapshot
+from tastegraph.app.storage.snapshot import Snapshot, require_whole
 from tastegraph.models.arrays import padded
 from tastegraph.models.content import Content
 from tastegraph.models.graph import RatingGraph
@@ -84,8 +84,10 @@ class View:
 
     @classmethod
     def read(cls, connection: Connection, device: torch.device, loaded: Active) -> "View":
-        snapshot = Snapshot.read(connection)
-        return cls(snapshot, _read_active(connection, snapshot.state, device, loaded))
+        # The model first, so that the copies that loading it makes are gone before the ratings come.
+        require_whole(connection)
+        active = _read_active(connection, read_state(connection), device, loaded)
+        return cls(Snapshot.read(connection), active)
 
     def read_update(self, connection: Connection, device: torch.device) -> "Update | View":
         """What has changed since, or a whole new view. This only reads, so it may run in a thread."""

@@ -68,7 +68,7 @@ def apply_edits(connection: Connection, revision: Revision, kind: Kind, edits: I
         rows = [
             {"key": key} | {name: getattr(node, name) for name in columns}
             for key, node in edited.items()
-            if node != stored.get(key)
+            if node.differs_from(stored.get(key))
         ]
         if rows:
             statement = upsert(connection.dialect.name, kind.table)

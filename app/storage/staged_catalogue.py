@@ -36,8 +36,11 @@ class StagedDescriptions:
                 for row in own:
                     edited = _edit(id, row.fields).applied_to(edited)
                 added, repeated = added + (stored is None), repeated + len(own) - 1
-                updated, unchanged = updated + (stored not in (None, edited)), unchanged + (stored == edited)
-                changing += ((row.line,) for row in own if stored != edited)
+                if edited.differs_from(stored):
+                    updated += stored is not None
+                    changing += ((row.line,) for row in own)
+                else:
+                    unchanged += 1
             bulk_load(connection, self._changing, changing)
         self.counts = Counts(added, updated, unchanged, repeated)
 

@@ -1,9 +1,10 @@
 """The ratings of an import."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, Connection, Double, Integer, case, func, insert, or_, select
+from sqlalchemy import BigInteger, Boolean, Column, Connection, Double, Integer, case, func, insert, or_, select, text
 
 from tastegraph.app.errors import InvalidInput
 from tastegraph.app.storage import tables
@@ -66,7 +67,8 @@ class StagedRatings:
         if self.counts.updated or revision.state.token != self._compared_at:
             statement = merging(statement)
         if self.counts.added + self.counts.updated > MOST_LOGGED:
-            changed = connection.execute(statement.execution_options(preserve_rowcount=True)).rowcount
+            with _indexing_afterwards(connection):
+                changed = connection.execute(statement.execution_options(preserve_rowcount=True)).rowcount
             revision.state.ratings_changed += changed
             revision.reload = True
             analyse(connection, tables.ratings)
@@ -120,3 +122,17 @@ class StagedRatings:
             first = select(row.line, row.rating).where(~row.rating.between(*state.scale)).order_by(row.line).limit(1)
             line, rating = self._connection.execute(first).one()
             raise InvalidInput(f"line {line}: the rating {outside(rating, state.scale)}")
+
+
+@contextmanager
+def _indexing_afterwards(connection: Connection) -> Iterator[None]:
+    """For a first import. Sorting builds an index in a fraction of the time that scattered inserts take to fill it."""
+    owns = text("SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = to_regclass(:name)")
+    is_empty = connection.scalar(select(_stored.user_key).limit(1)) is None
+    allowed = connection.dialect.name == "sqlite" or connection.scalar(owns, {"name": tables.ratings.name})
+    indexes = tables.ratings.indexes if is_empty and allowed else set()
+    for index in indexes:
+        index.drop(connection)
+    yield
+    for index in indexes:
+        index.create(connection)

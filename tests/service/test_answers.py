@@ -11,7 +11,13 @@ def test_an_empty_database_answers(api):
     assert 0.2 < answer.pop("like_probability") < 0.6
     unknown = {"model": "fallback", "version": None, "user_known": False, "item_known": False}
     assert answer == {"user": "ada", "item": "book", **unknown}
-    assert ok(api.get("/recommend/ada")) == {"user": "ada", "personalized": False, "version": None, "items": []}
+    assert ok(api.get("/recommend/ada")) == {
+        "user": "ada",
+        "personalized": False,
+        "version": None,
+        "items": [],
+        "next_cursor": None,
+    }
     rate(api, "bob", "book", 5)
     assert listed(api, "ada") == ["book"]
 

@@ -119,6 +119,34 @@ def test_no_row_is_mistaken_for_a_header_or_a_title(local):
     )
 
 
+@pytest.mark.parametrize(
+    ("text", "options", "outcome"),
+    [
+        ("login,age\nann,31\nbob,40\n", ["users", "--columns", "user,age"], "Read 2 users"),
+        ("login,years\nann,31\nbob,40\n", ["users", "--columns", "user,age"], "--header or --no-header"),
+        ("login,years\nann,31\nbob,40\n", ["users", "--columns", "user,age", "--header"], "Read 2 users"),
+        ("cy,unknown\nann,31\nbob,40\n", ["users", "--columns", "user,age", "--no-header"], "Read 3 users"),
+        ("follower,followee\nann,bob\n", ["user-links"], "looks like a header"),
+        ("follower,followee\nann,bob\n", ["user-links", "--header"], "Read 1 user links"),
+        ("user1,user2\nuser2,user3\n", ["user-links"], "Read 2 user links"),
+        ("Movie\nitem,title\n1,Heat\n", ["items"], "Read 1 items"),
+        ("sku,title,artist_id\nA,x,9\n", ["items"], "'sku' or 'artist_id'"),
+        ("item;price\n1;1.299\n2;12,50\n", ["items"], "could mark thousands"),
+        ("item,categories\n1,\"['a', {[]:1}, 'b']\"\n", ["items"], "Read 1 items"),
+    ],
+)
+def test_doubt_is_named_and_an_option_settles_it(local, text, options, outcome):
+    assert outcome in local.attempt("import", local.file(text), "--kind", *options).output
+
+
+def test_a_change_from_one_to_true_is_stored(local):
+    api = local.client()
+    for value in (1, True, 1):
+        ok(api.put("/users/ada", json={"features": {"x": value}}))
+        assert ok(api.get("/users/ada"))["features"]["x"] is value
+    assert "1 updated" in local.run("import", local.file("user,x\nada,true\n"), "--kind", "users")
+
+
 def test_the_movielens_100k_layouts_are_known_by_name(local):
     flags = "|".join("0" + "10001" + "0" * 13)
     item = f'5|Café, "Le" (1999)|01-Jan-1999||http://example.com/5|{flags}\n'.encode("latin-1")

@@ -35,6 +35,9 @@ SPELLINGS = {
     "day first": "007,a,4.5,03/04/2020\n007,b,1,13/04/2020",
     "month first": "007,a,4.5,4/3/20 12:00 AM\n007,b,1,4/13/20 12:00 AM",
     "month names": '007,a,4.5,3 April 2020\n007,b,1,"Apr 13, 2020"',
+    "JavaScript": "007,a,4.5,Fri Apr 03 2020 02:00:00 GMT+0200\n007,b,1,12 Apr 2020 19:00 UTC-5",
+    "spaces in dates": "007,a,4.5,3. 4. 2020\n007,b,1,13 04 2020",
+    "a late quote between tabs": ROWS.replace(",", "\t") * 300 + 'x\t"Weird Al" live\t3\n',
     "psql": "007,a,4.5,2020-04-03 02:00:00+02\n007,b,1,2020-04-13 00:00:00.0+00",
 }
 
@@ -57,6 +60,10 @@ REFUSALS = {
     "ann,a,4\n" + HEADER + ROWS: "line 1 looks like data",
     "007,1,4,5\n007,2,3\n": "decimals",
     "007,a,4,43934.5\n": "spreadsheet",
+    "007,a,4,2020\n": "a year",
+    "007,a,4,202001151030\n": "no separators",
+    "4,196,242\n5,186,302\n": "first column",
+    "user,song,artist_id,rating\n007,a,9,4\n": "'song' or 'artist_id'",
     "007,a,4,24-03-15\n": "the year",
     "007,a,4,03/04/2020\n": "--date-order",
     "007,a,4,13/04/2020\n007,b,4,04/13/2020\n": "line 2, timestamp",

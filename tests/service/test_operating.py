@@ -34,7 +34,7 @@ def test_workers_that_start_together_on_an_empty_database_agree_and_add_up_their
     asked = 0
 
     def logged():
-        lines = map(json.loads, (site.folder / "log").read_text().splitlines())
+        lines = map(json.loads, (site.folder / "log").read_text().split("\n")[:-1])
         return [line for line in lines if line.get("route") == "/recommend/{user}"]
 
     while asked < 20 or len({line["pid"] for line in logged()}) < 2:

@@ -50,7 +50,7 @@ export default function importing(page) {
       if (["items", "users"].includes(options.kind)) offered[known.includes(role) || role === "-" ? feature : role] ??= "feature";
       const onchange = ({ target: { value } }) => {
         const chosen = roles.map((other, place) => (place === at ? value : other === value ? "-" : other));
-        return change({ columns: chosen.join(",") });
+        return change({ columns: chosen.join(","), header: options.kind === "ratings" ? "" : `${Boolean(header)}` });
       };
       const picker = choice(offered, role, { onchange, disabled: fixed, "aria-label": `Column ${at + 1} is` });
       return [picker, h("small", {}, header?.[at])];
@@ -90,7 +90,7 @@ export default function importing(page) {
 
   function take(chosen) {
     file = chosen ?? file;
-    return change({ name: file?.name, columns: "", sheet: "" });
+    return change({ name: file?.name, columns: "", header: "", sheet: "" });
   }
 
   const setting = (name) => ({ onchange: ({ target }) => change({ [name]: target.value.trim() }) });
@@ -115,7 +115,7 @@ export default function importing(page) {
       h(
         "div",
         { class: "row" },
-        field("It holds", choice(KINDS, "ratings", { onchange: ({ target }) => change({ kind: target.value, columns: "" }) })),
+        field("It holds", choice(KINDS, "ratings", { onchange: ({ target }) => change({ kind: target.value, columns: "", header: "" }) })),
         field("Dates", choice(DATE_ORDERS, "", setting("date_order"))),
         field("Encoding", h("input", { placeholder: "utf-8", size: 9, ...setting("encoding") })),
         field("Sheet", h("input", { placeholder: "the only one", size: 9, ...setting("sheet") })),

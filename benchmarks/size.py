@@ -179,7 +179,7 @@ def plot(results: dict[str, Figures], path: Path) -> None:
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
-    parser.add_argument("--budget", type=float, default=60, help="Seconds of training for each.")
+    parser.add_argument("--budget", type=float, default=60, help="Seconds of training for each, far below the default.")
     parser.add_argument("--plot", type=Path)
     options, results = parser.parse_args(arguments), {}
     for name in options.sizes:

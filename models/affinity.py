@@ -108,9 +108,15 @@ def _spaced(rows: Rows, node: int, most: int) -> Ints:
 
 
 @kernel
+def _raters_each(items: int) -> int:
+    """The more items that are walked from, the fewer raters of each."""
+    return max(_WALKED_RATERS * _FULLY_WALKED_ITEMS // max(items, _FULLY_WALKED_ITEMS), 3)
+
+
+@kernel
 def _walk_from(scores: Floats, by_user: Rows, by_item: Rows, history: Ints, strengths: Floats) -> None:
-    """Item to rater to item. The longer the history, the fewer raters of each item."""
-    most = max(_WALKED_RATERS * _FULLY_WALKED_ITEMS // max(len(history), _FULLY_WALKED_ITEMS), 3)
+    """Item to rater to item."""
+    most = _raters_each(len(history))
     for index in range(len(history)):
         raters = _spaced(by_item, history[index], most)
         for user in raters:
@@ -126,7 +132,7 @@ def _walk_to(scores: Floats, by_user: Rows, by_item: Rows, history: Ints, streng
     for index, item in enumerate(history):
         shares[item] = strengths[index] / (by_item.degree[item] + 2)
     for end in ends:
-        raters, total = _spaced(by_item, end, _WALKED_RATERS), 0.0
+        raters, total = _spaced(by_item, end, _raters_each(len(ends))), 0.0
         for user in raters:
             items = _spaced(by_user, user, _WALKED_RATINGS)
             for item in items:

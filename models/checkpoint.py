@@ -75,7 +75,9 @@ def _model(description: dict[str, Any], tensors: dict[str, Tensor], device: torc
 
     members = {}
     for name, described in description["members"].items():
-        member = MEMBER_TYPES[name].from_description(described)
+        # With no memory of its own, since the stored tensors take the place of its initial ones.
+        with torch.device("meta"):
+            member = MEMBER_TYPES[name].from_description(described)
         member.load_state_dict(under(name), assign=True)
         members[name] = member.to(device).eval().requires_grad_(False)
     affinity = Affinity(**{name: array.numpy() for name, array in under("affinity").items()})

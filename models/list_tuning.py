@@ -15,6 +15,7 @@ from tastegraph.models.model import Model
 from tastegraph.models.training import Budget
 from tastegraph.models.trend import latest_held_out, trends
 
+_LARGE_CATALOGUE = 30_000
 _BREADTHS = (0.0, 0.4)
 _CAUTIONS = (0.3, 0.8, 1.2)
 """Never zero: a list must answer to ratings, even where NDCG cannot see a difference."""
@@ -38,10 +39,12 @@ def fit_lists(run: Run, weigher: Model, budget: Budget) -> Model:
     # A few times the ratings that an item usually has: too small a penalty costs far more than too large a one.
     recipe, tuned, power = _Recipe(16 + 5 * graph.count / int(np.count_nonzero(graph.items.degree))), weigher, 0.0
     dated = run.times is not None and run.times.min() < run.times.max()
+    # In a large catalogue one fit takes long, and it matters more that the last one reaches every item.
+    tuning = 0.7 if np.count_nonzero(graph.items.degree) < _LARGE_CATALOGUE else 0.25
     if trial.is_possible:
-        recipe, tuned = _tune(run, trial, weigher, recipe, budget.part(0, 0.45 if dated else 0.7))
-        power = _trend_power(run, trial, tuned, recipe, budget.part(0.45, 0.7)) if dated else 0.0
-    affinity = recipe.fit(EASE(run.ratings, run.holdout.nodes, run.config.lists), budget.part(0.7, 1))
+        recipe, tuned = _tune(run, trial, weigher, recipe, budget.part(0, tuning * (0.65 if dated else 1)))
+        power = _trend_power(run, trial, tuned, recipe, budget.part(tuning * 0.65, tuning)) if dated else 0.0
+    affinity = recipe.fit(EASE(run.ratings, run.holdout.nodes, run.config.lists), budget.part(tuning, 1))
     if power and run.times is not None:
         affinity = replace(affinity, boosts=trends(run.ratings, run.times, graph.items.size) ** power)
     return Model(affinity=affinity, ranking=tuned.ranking)

@@ -1,6 +1,7 @@
 """Model versions. Checkpoints live in the database, in chunks, so that replicas need no shared disk."""
 
 import hashlib
+import io
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -73,8 +74,11 @@ def read_version(connection: Connection, version: int) -> Version:
 
 
 def read_checkpoint(connection: Connection, version: int) -> bytes:
-    chunk = tables.chunks.c
-    data = b"".join(connection.scalars(select(chunk.data).where(chunk.version == version).order_by(chunk.position)))
+    chunk, whole = tables.chunks.c, io.BytesIO()
+    query = select(chunk.data).where(chunk.version == version).order_by(chunk.position)
+    # One at a time, or the driver would hold several copies of the whole.
+    whole.writelines(connection.scalars(query.execution_options(yield_per=1)))
+    data = whole.getvalue()
     if hashlib.sha256(data).hexdigest() != read_version(connection, version).sha256:
         raise InvalidInput(f"The checkpoint of model version {version} is damaged. Train a new one.")
     return data

@@ -20,6 +20,8 @@ spec:
           image: tastegraph
           args: [serve, --host, 0.0.0.0, --no-trainer]
           envFrom: [{ secretRef: { name: tastegraph } }]
+          # Named here too, so that a pod without it fails to start instead of keeping its own SQLite file.
+          env: [{ name: TASTEGRAPH_DATABASE_URL, valueFrom: { secretKeyRef: { name: tastegraph, key: TASTEGRAPH_DATABASE_URL } } }]
           ports: [{ name: http, containerPort: 8000 }]
           resources:
             requests: { cpu: "1", memory: 2Gi }

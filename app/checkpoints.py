@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import torch
 from sqlalchemy import Connection
 
-from tastegraph.app.errors import InvalidInput
+from tastegraph.app.errors import InvalidInput, TastegraphError
 from tastegraph.app.files.replacing import replacing
 from tastegraph.app.storage import jobs, versions
 from tastegraph.app.storage.database import Database
-from tastegraph.app.storage.revisions import read_state
+from tastegraph.app.storage.revisions import read_state, was_undone
 from tastegraph.app.values import format_timestamp
 from tastegraph.models.checkpoint import Checkpoint, CheckpointError
 
@@ -41,6 +41,14 @@ def store(connection: Connection, checkpoint: Checkpoint, *, activate: bool) -> 
         versions.activate(connection, version)
     versions.prune(connection)
     return version
+
+
+def store_trained(connection: Connection, checkpoint: Checkpoint, *, activate: bool) -> int:
+    """After a restore, the keys that it was trained on may be missing, or belong to others."""
+    read_state(connection, lock=True)
+    if was_undone(connection, checkpoint.metrics["revision"], checkpoint.origin or 0):
+        raise TastegraphError("The database was restored during training, so no version was stored. Train again.")
+    return store(connection, checkpoint, activate=activate)
 
 
 def load(connection: Connection, version: int, device: torch.device) -> Checkpoint:

@@ -26,7 +26,7 @@ def run_job(database: Database, job: jobs.Job, plan: Plan) -> None:
                 continue
             judged = replace(new, metrics=new.metrics | {"gate": {"passed": verdict.passed, "reason": verdict.reason}})
             ending = {
-                "version": checkpoints.store(connection, judged, activate=verdict.passed),
+                "version": checkpoints.store_trained(connection, judged, activate=verdict.passed),
                 "activated": verdict.passed,
                 "reason": None if verdict.passed else verdict.reason,
                 "curves": new.metrics["curves"],

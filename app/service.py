@@ -1,6 +1,7 @@
 """What one serving process does, apart from HTTP: fresh, cached reads and grouped writes."""
 
 import asyncio
+import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
@@ -17,14 +18,14 @@ from tastegraph.app.errors import InvalidInput
 from tastegraph.app.live.batching import Batcher
 from tastegraph.app.live.cache import ResultCache, digest
 from tastegraph.app.live.catalogue import Filters
-from tastegraph.app.live.live_error import LiveError
+from tastegraph.app.live.live_error import SAMPLES_A_SECOND, LiveError
 from tastegraph.app.live.mirror import Mirror
 from tastegraph.app.live.view import View
 from tastegraph.app.live.watchdog import Watchdog
 from tastegraph.app.metrics import Metrics
 from tastegraph.app.settings import Settings
 from tastegraph.app.storage.activity import Activity, read_activity
-from tastegraph.app.storage.database import Database
+from tastegraph.app.storage.database import FAILURES, Database
 from tastegraph.app.storage.ratings import write_ratings
 from tastegraph.app.storage.scale import outside
 from tastegraph.app.storage.schema import open_database
@@ -36,6 +37,8 @@ from tastegraph.models.warmup import compile_kernels
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_log = logging.getLogger(__name__)
 
 _REQUESTS_A_COMMIT = 256
 _LINGER_MS = 3
@@ -161,7 +164,8 @@ async def open_service(settings: Settings) -> AsyncIterator[Service]:
     redis_url = settings.redis_url.get_secret_value() if settings.redis_url else None
     cache = ResultCache(settings.cache_ttl, redis_url, mirror.view.state.identity)
     service = Service(database, watchdog, mirror, cache, metrics)
-    chores = [asyncio.create_task(chore) for chore in (mirror.follow(), mirror.warm(), service.live_error.measure())]
+    periods = {mirror.follow: 1, mirror.warm: 0.5, service.live_error.measure: 1 / SAMPLES_A_SECOND}
+    chores = [asyncio.create_task(_repeat(chore, seconds)) for chore, seconds in periods.items()]
     try:
         async with watchdog.watching():
             try:
@@ -174,3 +178,15 @@ async def open_service(settings: Settings) -> AsyncIterator[Service]:
     finally:
         await cache.close()
         database.close()
+
+
+async def _repeat(chore: Callable[[], Awaitable[None]], seconds: float) -> None:
+    while True:
+        await asyncio.sleep(seconds)
+        try:
+            await chore()
+        except FAILURES:
+            # The watchdog, or the requests that fail, say so.
+            continue
+        except Exception:
+            _log.exception("A background task failed, and will run again.")

@@ -43,11 +43,14 @@ class Plan:
     """Told the learning curves, each time that they grow."""
 
 
-def device_of(settings: Settings) -> torch.device:
+def device_of(settings: Settings, local_rank: int | None = None) -> torch.device:
+    """Under torchrun, each process takes the GPU of its local rank."""
     try:
-        return resolve_device(settings.device)
+        device = resolve_device(settings.device)
+        return resolve_device(f"cuda:{local_rank}") if device.type == "cuda" and local_rank is not None else device
     except DeviceError as error:
-        raise InvalidInput(f"TASTEGRAPH_DEVICE: {error}. Set it to auto or cpu.") from None
+        remedy = "Set it to auto or cpu" if local_rank is None else "Set it to cpu, or give --nproc-per-node gpu"
+        raise InvalidInput(f"TASTEGRAPH_DEVICE: {error}. {remedy}.") from None
 
 
 def read_config(path: Path | None) -> Config:
@@ -81,7 +84,12 @@ def train_stored(database: Database, plan: Plan, spare_seconds: float = 0) -> Ch
     snapshot = snapshot.keeping(~gate.is_reserved(snapshot.ratings, share))
     trained = train(snapshot, plan, previous.model if previous else None, spare_seconds)
     share = min(share, unseen_share(previous)) if previous else share
-    metrics = {"ratings": count, "reserved_share": share, "ratings_changed": snapshot.state.ratings_changed}
+    metrics = {
+        "ratings": count,
+        "reserved_share": share,
+        "ratings_changed": snapshot.state.ratings_changed,
+        "revision": snapshot.state.revision,
+    }
     return replace(trained, metrics=trained.metrics | metrics)
 
 

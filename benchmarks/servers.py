@@ -130,7 +130,9 @@ def redis_full(url: str) -> Iterator[None]:
 
 
 def dump(database_url: str, path: Path) -> None:
-    subprocess.run([find("pg_dump"), "--format=custom", "--file", path, database_url], check=True)
+    subprocess.run(
+        [find("pg_dump"), "--format=custom", "--table=tastegraph_*", "--file", path, database_url], check=True
+    )
 
 
 def restore(database_url: str, path: Path, *options: str) -> None:

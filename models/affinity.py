@@ -35,8 +35,10 @@ class Affinity:
         Short walks over the live graph stand in for the weights that training could not give: from history items
         that have none, and towards `newcomers`.
         """
-        scores = np.zeros(graph.items.size, np.float32)
+        # The kernel checks no bounds, so there is room for every item that training knew.
+        scores = np.zeros(max(graph.items.size, len(self.offsets)), np.float32)
         untrained = _add_rows(scores, self.offsets, self.targets, self.weights, history, strengths)
+        scores = scores[: graph.items.size]
         if breadth and self.themes.size:
             _add_themes(scores, self.themes, history, strengths * np.float32(breadth))
         if len(untrained):

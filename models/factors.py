@@ -76,12 +76,12 @@ class Factors(nn.Module):
 class FactorScorer:
     def __init__(self, model: Factors, graph: RatingGraph) -> None:
         self._moments = model.moments
-        self.users = FoldIn(model.users, model.items, graph.users, model.moments)
-        self.items = FoldIn(model.items, model.users, graph.items, model.moments)
+        self.users = FoldIn(model.users, model.items, graph.users, model.moments).cached()
+        self.items = FoldIn(model.items, model.users, graph.items, model.moments).cached()
 
     def predict(self, users: Ints, items: Ints) -> Floats:
         """It also answers where a node has no ratings, or a negative index."""
-        return _ratings(self.users.cache.table(users), self.items.cache.table(items), users, items, *self._moments)
+        return _ratings(self.users.table(users), self.items.table(items), users, items, *self._moments)
 
 
 class FoldIn:
@@ -92,7 +92,10 @@ class FoldIn:
             {name: buffer.numpy(force=True) for name, buffer in each.named_buffers()} for each in (own, other)
         )
         self._vocabulary, self._side, self._moments = own.vocabulary, side, moments
-        self.cache = NodeCache(side, self._own["cold_weights"][0], self.compute)
+
+    def cached(self) -> NodeCache:
+        """Not kept here: a cycle would hold the whole graph for good in a process that has frozen its collector."""
+        return NodeCache(self._side, self._own["cold_weights"][0], self.compute)
 
     def compute(self, nodes: Ints) -> Floats:
         own, other, side = self._own, self._other, self._side

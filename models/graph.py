@@ -100,7 +100,10 @@ class Side:
 
     def _redescribed(self, node: int) -> None:
         self.described.append(node)
-        # This weighs as much as replacing all of its ratings would.
+        self.outdate(node)
+
+    def outdate(self, node: int) -> None:
+        """Count a change as large as replacing all of its ratings, so that even a hub is derived again."""
         self.writes[node] += 1 + self.rows.degree[node]
 
     def put(self, nodes: Ints, neighbours: Ints, values: Floats) -> Floats:
@@ -167,10 +170,12 @@ class RatingGraph:
             return
         supposed = Ratings.of([user] * len(ratings), list(ratings), list(ratings.values()))
         before = self.put(supposed)
+        self.users.outdate(user)
         try:
             yield
         finally:
             self.put(Ratings(supposed.users, supposed.items, before))
+            self.users.outdate(user)
 
 
 @kernel

@@ -17,6 +17,8 @@ _SPARE = 50
 """How many more items than asked for are weighed at first."""
 _COSTLY_DEPTH, _CHEAP_DEPTH = 500, 5000
 """How many more at most, should the first ones not settle the list."""
+_SMALL_GRAPH = 30_000
+"""With more ratings than this, subgraphs cost more, so costly weighing goes less deep."""
 _COSTLY_SLICE, _CHEAP_SLICE = 16, 1024
 
 _Found = tuple[Ints, Floats, Floats, bool]
@@ -104,7 +106,9 @@ class Lists:
         order is then the same whatever `k` is, and pages join up.
         """
         k, weigher = wanted.k, self.weigher(wanted.model, wanted.rank_by)
-        deepest, growth = (k + _COSTLY_DEPTH, 2) if self.predictor.is_costly(weigher) else (k + _CHEAP_DEPTH, 4)
+        deepest, growth = k + _CHEAP_DEPTH, 4
+        if self.predictor.is_costly(weigher):
+            deepest, growth = k + _COSTLY_DEPTH * _SMALL_GRAPH // max(self.predictor.graph.count, _SMALL_GRAPH), 2
         items = top(affinity, len(affinity) if wanted.weigh_all else k + _SPARE)
         ratings = yield from self._rate(subject, items, weigher)
         while True:

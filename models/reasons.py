@@ -101,7 +101,7 @@ def _pull(lists: Lists, history: Ints, ratings: Floats, item: int) -> Floats:
     surprise = ratings - (graph.items.total[history] + 3 * mean) / (graph.items.degree[history] + 3)
     surprise -= surprise.sum() / (len(surprise) + 3)
     if isinstance(factors := predictor.scorers.get("factors"), FactorScorer):
-        vectors = factors.items.cache.table(items := np.append(history, item))[items, 1:]
+        vectors = factors.items.table(items := np.append(history, item))[items, 1:]
         products = vectors[:-1] @ vectors[-1]
         surprise *= products + np.abs(products).mean() if len(history) else 0
     pulls: Floats = surprise

@@ -1,4 +1,4 @@
-"""The two sparse primitives that both models are built from, with their gradients.
+"""GC-MC's two sparse primitives, with their gradients.
 
 Products run on `embedding_bag`, which is a CSR product by another name and the fastest one that torch has
 on a CPU. Its own backward pass sorts the indices on every call, so ours multiplies by the transpose instead.
@@ -49,10 +49,6 @@ class SparseRows:
     @cached_property
     def indices(self) -> tuple[Tensor, Tensor]:
         return self._tensor(self.offsets), self._tensor(self.columns)
-
-    @cached_property
-    def lengths(self) -> Tensor:
-        return self.indices[0].diff()
 
     @cached_property
     def transposed(self) -> "SparseRows":

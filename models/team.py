@@ -16,19 +16,24 @@ from tastegraph.models.config import MAX_BUDGET
 T = TypeVar("T")
 
 
+def local_rank() -> int | None:
+    """None unless torchrun started this process."""
+    launched = distributed.is_available() and distributed.is_torchelastic_launched()
+    return int(os.environ["LOCAL_RANK"]) if launched else None
+
+
 @contextmanager
-def joined(device: torch.device) -> Iterator[torch.device]:
-    """Yields this process's own device: under torchrun, each takes the GPU of its local rank."""
-    if not distributed.is_available() or not distributed.is_torchelastic_launched():
-        yield device
+def joined(device: torch.device) -> Iterator[None]:
+    if local_rank() is None:
+        yield
         return
     if device.type == "cuda":
-        torch.cuda.set_device(device := torch.device("cuda", int(os.environ["LOCAL_RANK"])))
+        torch.cuda.set_device(device)
     # The others wait for as long as the leader works alone. If it dies, torchrun ends them.
     backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
     distributed.init_process_group(backend, timeout=timedelta(seconds=MAX_BUDGET))
     try:
-        yield device
+        yield
     finally:
         distributed.destroy_process_group()
 

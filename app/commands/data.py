@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from tastegraph.app.commands.options import Encoding, connect
 from tastegraph.app.files.kinds import DateOrder, ExportFormat, FileKind, ImportOptions
+from tastegraph.app.processes import collect_rarely
 from tastegraph.app.terminal import progress_bar
 from tastegraph.models.scale import Scale
 
@@ -29,6 +30,7 @@ def import_(
     """Import a file, all or nothing."""
     from tastegraph.app.files.importing import import_file
 
+    collect_rarely()
     settings, database = connect(store_scale=not dry_run)
     options = ImportOptions(kind, columns, encoding, date_order, sheet, skip_bad_rows, dry_run, header)
     with progress_bar("Importing") as report:
@@ -47,6 +49,7 @@ def export(
     from tastegraph.app.files import exporting
     from tastegraph.app.storage.revisions import read_state
 
+    collect_rarely()
     _, database = connect()
     if str(path) == "-":
         exporting.export(database, sys.stdout.buffer, kind, format or "csv", lambda done: None)

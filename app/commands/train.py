@@ -39,13 +39,13 @@ def train_and_activate(
     from tastegraph.app.training import Plan, device_of, read_config, train_stored
     from tastegraph.models import team
 
-    with team.joined(device_of(settings)) as device:
+    with team.joined(device := device_of(settings, team.local_rank())):
         with progress_bar("Training", shown=team.leads()) as report:
             checkpoint = train_stored(database, Plan(model, device, started, budget, report, read_config(config), seed))
         if not team.leads():
             return
     with database.write() as connection:
-        version = checkpoints.store(connection, checkpoint, activate=True)
+        version = checkpoints.store_trained(connection, checkpoint, activate=True)
         jobs.note_attempt(connection, checkpoint.metrics["ratings_changed"])
     print(f"Version {version} is active, trained on {checkpoint.metrics['ratings']:,} ratings.")
     if errors := checkpoint.metrics["held_out_rmse"]:

@@ -1,20 +1,17 @@
 """Live error: a sample of the arriving ratings, each against what the model predicts without it."""
 
-import asyncio
 import random
 from collections import deque
 from collections.abc import Sequence
-from contextlib import suppress
 
 import numpy as np
 
 from tastegraph.app.live.mirror import Mirror
 from tastegraph.app.live.view import View
 from tastegraph.app.metrics import Metrics
-from tastegraph.app.storage.database import FAILURES
 from tastegraph.app.values import Rating
 
-_A_SECOND = 10
+SAMPLES_A_SECOND = 10
 
 
 class LiveError:
@@ -22,17 +19,14 @@ class LiveError:
 
     def __init__(self, mirror: Mirror, metrics: Metrics) -> None:
         self._mirror, self._metrics = mirror, metrics
-        self._requests: deque[Sequence[Rating]] = deque(maxlen=_A_SECOND)
+        self._requests: deque[Sequence[Rating]] = deque(maxlen=SAMPLES_A_SECOND)
 
     def offer(self, ratings: Sequence[Rating]) -> None:
         self._requests.append(ratings)
 
     async def measure(self) -> None:
-        while True:
-            await asyncio.sleep(1 / _A_SECOND)
-            if self._requests:
-                with suppress(*FAILURES):
-                    self._compare(self._requests.popleft(), await self._mirror.fresh())
+        if self._requests:
+            self._compare(self._requests.popleft(), await self._mirror.fresh())
 
     def _compare(self, request: Sequence[Rating], view: View) -> None:
         """The user's other ratings in the same request arrived no earlier, so they are taken out too."""

@@ -2,8 +2,8 @@
 
 import asyncio
 import gc
-import logging
 import time
+import weakref
 
 import torch
 
@@ -12,10 +12,8 @@ from tastegraph.app.live.head import PostgresHead, SQLiteHead
 from tastegraph.app.live.view import Active, Update, View
 from tastegraph.app.live.watchdog import Watchdog
 from tastegraph.app.metrics import Metrics
-from tastegraph.app.storage.database import FAILURES, Database
+from tastegraph.app.storage.database import Database
 from tastegraph.models.pauses import finish
-
-_log = logging.getLogger(__name__)
 
 
 class Mirror:
@@ -27,8 +25,8 @@ class Mirror:
         self._checks: Batcher[None, View] = Batcher(self._catch_up, most=2**31)
         with database.read() as connection:
             self.view = View.read(connection, device, Active())
-        self._warmed = self.view.lists.predictor
-        finish(self._warmed.warm())
+        self._warmed = weakref.ref(self.view.lists.predictor)
+        finish(self.view.lists.predictor.warm())
         # The collector would otherwise walk every id in each full collection, stalling a request each time.
         gc.freeze()
 
@@ -38,28 +36,19 @@ class Mirror:
 
     async def follow(self) -> None:
         """Catch up while idle too, so that the next request does not pay for an import or a new model."""
-        while True:
-            await asyncio.sleep(1)
-            before = self.view.state.revision
-            try:
-                await self.fresh()
-            except FAILURES:
-                continue
-            except Exception:
-                _log.exception("Cannot follow the database.")
-            self._metrics.graph_lag.set(abs(self.view.state.revision - before))
+        before = self.view.state.revision
+        await self.fresh()
+        self._metrics.graph_lag.set(abs(self.view.state.revision - before))
 
     async def warm(self) -> None:
-        """Prepare each new model, in a fifth of the loop's time."""
-        while True:
-            await asyncio.sleep(0.5)
-            if (predictor := self.view.lists.predictor) is not self._warmed:
-                self._warmed, started = predictor, time.perf_counter()
-                for _ in predictor.warm():
-                    await asyncio.sleep(4 * (time.perf_counter() - started))
-                    if predictor is not self.view.lists.predictor:
-                        break
-                    started = time.perf_counter()
+        """Prepare a new model, in a fifth of the loop's time."""
+        if (predictor := self.view.lists.predictor) is not self._warmed():
+            self._warmed, started = weakref.ref(predictor), time.perf_counter()
+            for _ in predictor.warm():
+                await asyncio.sleep(4 * (time.perf_counter() - started))
+                if predictor is not self.view.lists.predictor:
+                    break
+                started = time.perf_counter()
 
     async def close(self) -> None:
         await self._checks.drain()

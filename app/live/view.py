@@ -153,7 +153,8 @@ def _read_active(connection: Connection, state: State, device: torch.device, loa
         return Active(version, digest, checkpoints.load(connection, version, device).model)
     except TastegraphError as error:
         _log.error("Cannot load model version %s, so the one before it answers: %s", version, error)
-        if loaded.version is not None:
+        # A model that a restore has removed is of other keys.
+        if loaded[:2] in [(each.version, each.sha256) for each in versions.list_versions(connection)]:
             return loaded
         return _read_active(
             connection, replace(state, active_version=state.previous_version, previous_version=None), device, loaded

@@ -104,6 +104,15 @@ def revise(connection: Connection) -> Iterator[Revision]:
         connection.execute(delete(tables.changes).where(tables.changes.c.revision < state.revision - LOG_LENGTH))
 
 
+def was_undone(connection: Connection, revision: int, token: int) -> bool:
+    """Whether a restore has removed a revision. The log cannot tell of one that is older than all of it."""
+    log = tables.changes.c
+    latest = connection.execute(
+        select(log.revision, log.token).where(log.revision <= revision).order_by(log.revision.desc()).limit(1)
+    ).first()
+    return latest is not None and tuple(latest) != (revision, token)
+
+
 def changes_since(connection: Connection, state: State) -> list[Change] | None:
     """What followed `state`, or None if the log cannot say or holds too much to replay."""
     log = tables.changes.c

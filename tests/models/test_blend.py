@@ -1,12 +1,15 @@
+import weakref
+
 import numpy as np
 import pytest
 
 from tastegraph.models.blend import Blend
 from tastegraph.models.factors import posterior
-from tastegraph.models.graph import RatingGraph
+from tastegraph.models.graph import Nodes, RatingGraph
 from tastegraph.models.metrics import rmse
 from tastegraph.models.model import Model
 from tastegraph.models.predictor import Predictor
+from tastegraph.models.ratings import Ratings
 from tests.models.conftest import NODES, STARS, train
 
 
@@ -57,3 +60,25 @@ def test_users_who_come_after_training_do_almost_as_well_as_after_a_retrain(mode
         for each in (train(seen[seen.users % 8 > 0]), model)
     )
     assert folded_in < 1.05 * retrained
+
+
+def test_a_graph_is_freed_without_the_collector(model, seen):
+    predictor = Predictor(model, RatingGraph(seen, NODES), STARS)
+    side = weakref.ref(predictor.graph.users)
+    del predictor
+    assert side() is None
+
+
+def test_a_hub_follows_a_supposed_rating_at_once_and_real_ones_within_the_tolerance(model, seen):
+    count, pair = 60_000, (np.array([0]), np.array([1]))
+    graph = RatingGraph(Ratings.of(np.zeros(count), np.arange(count), np.arange(count) % 5 + 1), Nodes(200, count))
+    predictor = Predictor(model, graph, STARS)
+    whole = predictor.rate(*pair, "factors")
+    for item in range(5, 9):
+        with graph.supposing(0, {item: None}):
+            assert predictor.rate(*pair, "factors") != whole
+        assert predictor.rate(*pair, "factors") == whole
+    for item in range(5, 12):
+        graph.put(Ratings.of([0], [item], [5]))
+        fresh = Predictor(model, graph, STARS).rate(*pair, "factors")
+        assert predictor.rate(*pair, "factors") == pytest.approx(fresh, abs=4e-4)

@@ -5,7 +5,8 @@ from contextlib import closing
 import pytest
 
 from benchmarks.servers import wait_for
-from tests.service.conftest import about, listed, ok, predict, rate, stored
+from tastegraph.models import pipeline
+from tests.service.conftest import QUICK, about, listed, ok, predict, rate, stored
 
 
 def test_a_new_user_gets_a_personal_list_on_the_next_request_to_another_replica(trained):
@@ -92,3 +93,17 @@ def test_nothing_that_a_restore_removed_is_served(local):
     assert not predict(api, "ghost", "i2")["user_known"]
     assert predict(api, "ada", "i2")["user_known"]
     assert stored(api, user="ghost") == []
+
+
+def test_a_model_whose_data_a_restore_removed_during_training_is_not_stored(local, monkeypatch):
+    local.run("import", local.file("a,b,1\na,c,5\n"))
+    with (
+        closing(sqlite3.connect(local.folder / "home/tastegraph.db")) as live,
+        closing(sqlite3.connect(":memory:")) as backup,
+    ):
+        live.backup(backup)
+        local.run("import", local.ratings_file())
+        train = pipeline.train
+        monkeypatch.setattr(pipeline, "train", lambda *given, **named: backup.backup(live) or train(*given, **named))
+        assert "restored during training" in local.refused("train", "--config", local.file(QUICK, "quick.toml"))
+    assert "no versions" in local.run("models", "list")

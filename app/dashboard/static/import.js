@@ -90,6 +90,7 @@ export default function importing(page) {
 
   function take(chosen) {
     file = chosen ?? file;
+    fill(reading, file && note(`Reading ${file.name}…`));
     return change({ name: file?.name, columns: "", header: "", sheet: "" });
   }
 

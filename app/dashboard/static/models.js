@@ -1,6 +1,6 @@
 import { call, get, post } from "./api.js";
 import { MEMBERS, learningCurves } from "./charts.js";
-import { card, choice, count, field, figure, fill, h, latest, note, percent, reporting, showAlert, table } from "./dom.js";
+import { card, choice, count, field, figure, fill, h, latest, note, percent, showAlert, table } from "./dom.js";
 
 const isOpen = (job) => ["queued", "running"].includes(job.status);
 
@@ -82,6 +82,13 @@ export default async function models(page) {
     training,
     versions,
   );
-  const poll = () => setTimeout(() => page.isConnected && reporting(refresh)().then(poll), 1000);
-  poll();
+  let failing = false;
+  async function poll() {
+    if (!page.isConnected) return;
+    const failure = await refresh().catch((error) => error);
+    if (failure || failing) showAlert(failure?.message);
+    failing = Boolean(failure);
+    setTimeout(poll, 1000);
+  }
+  setTimeout(poll, 1000);
 }

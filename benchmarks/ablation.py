@@ -48,6 +48,4 @@ def ablate(exam: Exam, **settings: Any) -> dict[str, float]:
     figures["constant_weights"] = error(weights[:, np.isfinite(guesses).all(0)].mean(1, keepdims=True))
     if len(model.affinity.boosts):
         figures["ndcg_without_trends"] = quality(replace(model.affinity, boosts=model.affinity.boosts[:0]))
-    if model.affinity.themes.size:
-        figures["ndcg_without_themes"] = quality(breadth=0)
-    return figures | {"ndcg_without_weighing": quality(caution=0)}
+    return figures | {"ndcg_without_themes": quality(breadth=0), "ndcg_without_weighing": quality(caution=0)}

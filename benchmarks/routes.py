@@ -102,7 +102,7 @@ def plot(loaders: dict[str, Loader], path: Path) -> None:
 
     figure, axes = pyplot.subplots(figsize=(8, 4.2), layout="constrained")
     for name, loader in loaders.items():
-        points = [loader(connections=2**power, seconds=2) for power in (7, *range(8))][1:]
+        points = [loader(connections=2**power, seconds=1) for power in (7, *range(8))][1:]
         axes.plot([each.rate for each in points], [each.p99 for each in points], marker="o", label=name)
     axes.set(xlabel="Answers a second, from 1 to 128 connections", ylabel="p99 latency, ms", yscale="log")
     axes.grid(alpha=0.3)

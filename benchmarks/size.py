@@ -65,7 +65,7 @@ def command(*arguments: object, **settings: object) -> tuple[float, float]:
     return time.monotonic() - started, int(peak) * 1024 / 1e9
 
 
-def median_ms(ask: Callable[[], httpx.Response], seconds: float = 1.5) -> float:
+def median_ms(ask: Callable[[], httpx.Response], seconds: float = 1) -> float:
     times, started = list[float](), time.monotonic()
     while not times or time.monotonic() - started < seconds:
         times.append(ask().raise_for_status().elapsed.total_seconds())
@@ -138,10 +138,9 @@ def measure(name: str, folder: Path, budget: float, settings: dict[str, Any]) ->
     )
     figures["Import, s"], figures["Import, GB"] = command("import", folder / "ratings.csv", **settings)
     figures["Import of the items, s"], _ = command("import", folder / "items.csv", "--kind", "items", **settings)
-    for format in ("csv", "jsonl", "parquet") if count <= 10**6 else ["csv"]:
+    for format in ("csv", "jsonl", "parquet") if name in ("10k", "1m") else ():
         figures[f"Export to {format}, s"], _ = command("export", folder / f"out.{format}", **settings)
-        if count <= 10**6:
-            figures[f"Import of that {format} again, s"], _ = command("import", folder / f"out.{format}", **settings)
+        figures[f"Import of that {format} again, s"], _ = command("import", folder / f"out.{format}", **settings)
     figures["Training with that budget, s"], figures["Training, GB"] = command("train", "--budget", budget, **settings)
     command("models", "export", 1, folder / "model", **settings)
     command("models", "import", folder / "model", **settings)
@@ -179,7 +178,7 @@ def plot(results: dict[str, Figures], path: Path) -> None:
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
-    parser.add_argument("--budget", type=float, default=60, help="Seconds of training for each, far below the default.")
+    parser.add_argument("--budget", type=float, default=40, help="Seconds of training for each, far below the default.")
     parser.add_argument("--plot", type=Path)
     options, results = parser.parse_args(arguments), {}
     for name in options.sizes:

@@ -2,7 +2,7 @@
 
 EASE inverts an items x items matrix. A catalogue too large for that is cut into groups of related items, and
 each group's rows come from an exact EASE over the group and the items that are most often rated with it. A few
-broad themes then stand in for the many small weights between blocks. Beside an exact EASE they only do harm.
+broad themes stand in for the many small weights that are not kept, those between blocks above all.
 """
 
 from collections.abc import Iterator
@@ -21,9 +21,11 @@ from tastegraph.models.ratings import Ratings
 from tastegraph.models.training import Budget
 
 _ACTIVITY_DAMPING = 0.125
-_RELATIVE_PENALTY = 0.4
+_RELATIVE_PENALTY = 1.5
 """Added in proportion to an item's count, as dropout would. It also keeps float32 positive definite."""
-_THEMES = 8
+_THEMES, _THEMES_IN_BLOCKS = 16, 8
+"""Each costs every list a pass over the catalogue, so a large one has fewer."""
+_SHARPENING, _NEGATIVE_SHARE = 0.15, 0.7
 _GROUP_SHARE = 4
 """A group is at most this fraction of its block; the rest is context."""
 _MOST_WEIGHTS = 10_000_000
@@ -65,25 +67,32 @@ class EASE:
         matrix = sparse.csr_array(entries, (len(self._degree),) * 2)
         matrix.eliminate_zeros()
         matrix.sort_indices()
-        affinity = Affinity(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data)
-        return affinity if self._exact else replace(affinity, themes=self._themes)
+        return Affinity(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data, self._themes)
 
-    def discounted(self, affinity: Affinity, power: float) -> Affinity:
-        """Weaken the weights towards each item by a power of its popularity, which the penalty overrates."""
+    def for_ranking(self, affinity: Affinity, power: float) -> Affinity:
+        """Undo what the penalty does to a ranking: it flattens the strongest weights, and overrates popular items.
+
+        The weights towards each item are weakened by a `power` of its popularity.
+        """
+        sizes = np.abs(affinity.weights)
+        weights = affinity.weights * sizes**_SHARPENING
+        weights *= sizes.sum() / (np.abs(weights).sum() or 1)
+        weights[weights < 0] *= _NEGATIVE_SHARE
         usual = np.exp(np.average(np.log1p(self._degree), weights=self._degree))
         factors = (((self._degree + 1) / usual) ** -power).astype(np.float32)
-        return replace(affinity, weights=affinity.weights * factors[affinity.targets])
+        return replace(affinity, weights=weights * factors[affinity.targets])
 
     @cached_property
     def _themes(self) -> Floats:
         """The leading singular vectors of the normalised ratings matrix, by subspace iteration."""
+        count = _THEMES if self._exact else _THEMES_IN_BLOCKS
         fame = (self._degree + 1.0)[:, None] ** 0.25
         activity = np.maximum(self._by_user.power(2).sum(1), 1)[:, None]
-        basis = np.random.default_rng(0).standard_normal((len(self._degree), 3 * _THEMES))
+        basis = np.random.default_rng(0).standard_normal((len(self._degree), 3 * count))
         for _ in range(6):
             previous = np.linalg.qr(basis).Q
             basis = self._by_item @ (self._by_user @ (previous / fame) / activity) / fame
-        leading = previous @ np.linalg.eigh(previous.T @ basis).eigenvectors[:, -_THEMES:]
+        leading = previous @ np.linalg.eigh(previous.T @ basis).eigenvectors[:, -count:]
         return np.ascontiguousarray([(leading / fame).T, (leading * fame).T], np.float32)
 
     def _gram_of(self, block: Ints) -> torch.Tensor:

@@ -16,7 +16,7 @@ from tastegraph.models.training import Budget
 from tastegraph.models.trend import latest_held_out, trends
 
 _LARGE_CATALOGUE = 30_000
-_BREADTHS = (0.0, 0.4)
+_BREADTHS = (0.0, 0.3)
 _CAUTIONS = (0.3, 0.8, 1.2)
 """Never zero: a list must answer to ratings, even where NDCG cannot see a difference."""
 _USUAL_DISCOUNT, _DISCOUNTS = 0.1, (0.0, 0.2)
@@ -30,14 +30,14 @@ class _Recipe(NamedTuple):
     discount: float = _USUAL_DISCOUNT
 
     def fit(self, ease: EASE, budget: Budget) -> Affinity:
-        return ease.discounted(ease.fit(self.penalty, budget), self.discount)
+        return ease.for_ranking(ease.fit(self.penalty, budget), self.discount)
 
 
 def fit_lists(run: Run, weigher: Model, budget: Budget) -> Model:
     """A model with only its affinity and ranking. `weigher` must not have seen the held-out ratings."""
     graph, trial = run.holdout.graph, ListTrial(run.holdout, run.scale, budget)
     # A few times the ratings that an item usually has: too small a penalty costs far more than too large a one.
-    recipe, tuned, power = _Recipe(16 + 5 * graph.count / int(np.count_nonzero(graph.items.degree))), weigher, 0.0
+    recipe, tuned, power = _Recipe(13 + 4 * graph.count / int(np.count_nonzero(graph.items.degree))), weigher, 0.0
     dated = run.times is not None and run.times.min() < run.times.max()
     # In a large catalogue one fit takes long, and it matters more that the last one reaches every item.
     tuning = 0.7 if np.count_nonzero(graph.items.degree) < _LARGE_CATALOGUE else 0.25
@@ -54,7 +54,7 @@ def _tune(run: Run, trial: ListTrial, model: Model, recipe: _Recipe, budget: Bud
     """One setting at a time, until the budget ends."""
     started, ease = time.monotonic(), EASE(run.holdout.fitted, run.holdout.nodes, run.config.lists)
     plain = ease.fit(recipe.penalty, Budget(budget.deadline))
-    model = replace(model, affinity=ease.discounted(plain, recipe.discount))
+    model = replace(model, affinity=ease.for_ranking(plain, recipe.discount))
     best, trial_seconds = trial.gains(model), time.monotonic() - started
 
     def adopted(rival: Model) -> bool:
@@ -65,10 +65,9 @@ def _tune(run: Run, trial: ListTrial, model: Model, recipe: _Recipe, budget: Bud
         return better
 
     for discount in _DISCOUNTS:
-        if budget.left > 0 and adopted(replace(model, affinity=ease.discounted(plain, discount))):
+        if budget.left > 0 and adopted(replace(model, affinity=ease.for_ranking(plain, discount))):
             recipe = recipe._replace(discount=discount)
-    breadths = _BREADTHS if plain.themes.size else ()
-    for setting in (*({"breadth": each} for each in breadths), *({"caution": each} for each in _CAUTIONS)):
+    for setting in (*({"breadth": each} for each in _BREADTHS), *({"caution": each} for each in _CAUTIONS)):
         if budget.left > 0:
             adopted(replace(model, ranking=replace(model.ranking, **setting)))
     budget.report(0.5)

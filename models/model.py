@@ -26,8 +26,8 @@ class Scorer(Protocol):
 class Ranking:
     """The settings of lists that are tuned on held-out ratings."""
 
-    breadth: float = 0.15
-    """How much broad themes, if there are any, count beside item-to-item weights."""
+    breadth: float = 0.1
+    """How much broad themes count beside item-to-item weights."""
     caution: float = 0.5
     """The power of the chance of a like."""
 

@@ -21,7 +21,7 @@ def test_affinity_is_ease(seen):
     rated[seen.users, seen.items] = 1
     damped = rated * (rated.sum(1, keepdims=True) / rated.sum(1).mean()) ** -0.125
     gram = damped.T @ damped
-    precision = np.linalg.inv(gram + np.diag(50 + 0.4 * gram.diagonal()))
+    precision = np.linalg.inv(gram + np.diag(50 + 1.5 * gram.diagonal()))
     weights = np.eye(NODES.num_items) - precision / precision.diagonal()
 
     affinity, history = EASE(seen, NODES, ListConfig()).fit(50, Budget(math.inf)), np.flatnonzero(rated[3])

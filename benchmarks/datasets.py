@@ -1,4 +1,4 @@
-"""The public data sets, in the folder layout that docs/benchmarks.md describes."""
+"""The public data sets, in the folder layout that docs/accuracy.md describes."""
 
 import csv
 import random

@@ -100,11 +100,7 @@ class Side:
 
     def _redescribed(self, node: int) -> None:
         self.described.append(node)
-        self.outdate(node)
-
-    def outdate(self, node: int) -> None:
-        """Count a change as large as replacing all of its ratings, so that even a hub is derived again."""
-        self.writes[node] += 1 + self.rows.degree[node]
+        self.writes[node] += 1
 
     def put(self, nodes: Ints, neighbours: Ints, values: Floats) -> Floats:
         """Set edges in order, removing those whose value is NaN. Returns the values that they had."""
@@ -170,12 +166,10 @@ class RatingGraph:
             return
         supposed = Ratings.of([user] * len(ratings), list(ratings), list(ratings.values()))
         before = self.put(supposed)
-        self.users.outdate(user)
         try:
             yield
         finally:
             self.put(Ratings(supposed.users, supposed.items, before))
-            self.users.outdate(user)
 
 
 @kernel

@@ -7,10 +7,6 @@ import numpy as np
 from tastegraph.models.arrays import Floats, Ints, kernel, padded
 from tastegraph.models.graph import Side
 
-_HUB = 25_000
-"""A node with n times this many ratings is recomputed only after n changes. They move a prediction by less than
-replicas may differ, 0.0001 of the scale, and a write to a hub then costs on average what one to this size does."""
-
 
 class NodeCache:
     """Computes a node's vector on first use, and again after the node has changed."""
@@ -30,7 +26,7 @@ class NodeCache:
         if len(stale := _stale(nodes, side.writes, self._current_below)):
             redo = np.unique(stale)
             self._table[redo] = self._compute(redo)
-            self._current_below[redo] = side.writes[redo] + 1 + side.rows.degree[redo] // _HUB
+            self._current_below[redo] = side.writes[redo] + 1
         return self._table
 
 

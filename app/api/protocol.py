@@ -16,7 +16,7 @@ class Protocol(HttpToolsProtocol):
 
     def send_400_response(self, msg: str) -> None:
         if len(getattr(self, "url", b"")) > MAX_URL:
-            refusal = problem(414, f"The address is over {MAX_URL:,} bytes. POST /recommend takes longer filters.")
+            refusal = problem(422, f"The address is over {MAX_URL:,} bytes. POST /recommend takes longer filters.")
         else:
             refusal = problem(400, "The request is not valid HTTP. Percent-encode any id in its address.")
         headers = b"".join(b"%s: %s\r\n" % pair for pair in [*refusal.raw_headers, (b"connection", b"close")])

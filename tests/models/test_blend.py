@@ -69,7 +69,7 @@ def test_a_graph_is_freed_without_the_collector(model, seen):
     assert side() is None
 
 
-def test_a_hub_follows_a_supposed_rating_at_once_and_real_ones_within_the_tolerance(model, seen):
+def test_a_hub_follows_supposed_and_real_ratings_at_once(model, seen):
     count, pair = 60_000, (np.array([0]), np.array([1]))
     graph = RatingGraph(Ratings.of(np.zeros(count), np.arange(count), np.arange(count) % 5 + 1), Nodes(200, count))
     predictor = Predictor(model, graph, STARS)

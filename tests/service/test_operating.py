@@ -83,7 +83,7 @@ def test_overload_is_shed_and_large_requests_leave_room_for_small_ones(local):
 
     with ExitStack() as stack:
         assert hold(stack, 2**25 + 1) == 413
-        with pytest.raises(HTTPError, match="414"):
+        with pytest.raises(HTTPError, match="422"):
             urlopen(f"{api.base_url}/recommend/a?{16_400 * 'k=1&'}")
         assert [hold(stack, 10**6) for _ in range(MAX_LARGE_REQUESTS + 1)] == [100] * MAX_LARGE_REQUESTS + [429]
         rate(api, "ada", "book", 4)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from tastegraph.models.arrays import Flags, Floats, Ints, kernel
 from tastegraph.models.config import GCMCConfig
-from tastegraph.models.dense import product, relu_and_dropout
+from tastegraph.models.dropout import thinned_product
 from tastegraph.models.graph import Rows, Side
 from tastegraph.models.levels import Levels, level_of
 from tastegraph.models.side_information import Vocabulary, as_rows
@@ -77,8 +77,7 @@ class Encoder(nn.Module):
         hidden = (given.adjacency @ messages).view(-1, self._rows_a_node * messages.shape[1])
         if self.side and given.features:
             hidden = torch.cat([hidden, self.side(given.features)], 1)
-        hidden = relu_and_dropout(hidden, (self.config.dropout or 0.0) * self.training)
-        return product(hidden, self.dense.weight.T)
+        return thinned_product(hidden, (self.config.dropout or 0.0) * self.training, self.dense.weight.T)
 
 
 class _FeatureLayer(nn.Module):

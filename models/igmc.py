@@ -11,7 +11,6 @@ from torch_geometric.nn import RGCNConv
 
 from tastegraph.models.arrays import Floats, Ints
 from tastegraph.models.config import IGMCConfig
-from tastegraph.models.dense import product
 from tastegraph.models.graph import RatingGraph
 from tastegraph.models.levels import Levels
 from tastegraph.models.node_inputs import STATISTICS
@@ -45,7 +44,6 @@ class LevelConv(RGCNConv):  # type: ignore[misc]
 class _Primitives(NamedTuple):
     affine: Callable[[Any, Any, Any], Any]
     tanh: Callable[[Any], Any]
-    take: Callable[[Any, Any], Any]
     join: Callable[[list[Any], int], Any]
 
 
@@ -55,14 +53,8 @@ def _add_product(bias: Floats, inputs: Floats, matrix: Floats) -> Floats:
     return outputs
 
 
-_ON_ARRAYS = _Primitives(_add_product, lambda x: np.tanh(x, out=x), lambda x, rows: x.take(rows, 0), np.concatenate)
-# By way of the sigmoid, whose CPU kernel is several times faster than that of tanh.
-_ON_TENSORS = _Primitives(
-    lambda bias, inputs, matrix: product(inputs, matrix).add_(bias),
-    lambda x: x.mul_(2).sigmoid_().mul(2).sub_(1),
-    lambda x, rows: x.index_select(0, rows),
-    torch.cat,
-)
+_ON_ARRAYS = _Primitives(_add_product, lambda x: np.tanh(x, out=x), np.concatenate)
+_ON_TENSORS = _Primitives(torch.addmm, torch.tanh, torch.cat)
 
 
 def _network(
@@ -70,10 +62,10 @@ def _network(
 ) -> Any:
     """R-GCN layers, then an MLP over every layer's state of the targets. It runs on tensors and on arrays alike."""
     *inner, last, hidden, output = layers
-    states = [on.take(x, targets)]
+    states = [x[targets]]
     for matrix, bias in inner:
-        x = on.tanh(on.affine(bias, (batch.edges @ x).reshape(len(x), -1), matrix))
-        states.append(on.take(x, targets))
+        x, state = batch.adjacency.layer(x, matrix, bias, targets)
+        states.append(state)
     # Nothing reads the last layer's state of the other nodes.
     states.append(on.tanh(on.affine(last[1], (batch.target_edges @ x).reshape(len(targets), -1), last[0])))
     x = on.affine(hidden[1], on.join(states, 1).reshape(len(targets) // 2, -1), hidden[0])
@@ -156,7 +148,7 @@ class IGMCScorer:
         self._model, self._graph, self._scale = model, graph, scale
         self._networks = [network.frozen() for network in cast(Iterable[SubgraphNetwork], model.networks)]
         # A CPU is fastest while a batch's states stay in its cache.
-        self._batch_size = 4 if next(model.parameters()).is_cpu else 512
+        self._batch_size = 8 if next(model.parameters()).is_cpu else 512
 
     def predict(self, users: Ints, items: Ints) -> Floats:
         levels, config = self._model.levels, self._model.config

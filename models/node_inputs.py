@@ -25,30 +25,29 @@ _AGREEMENT_SHRINKAGE = 5.0
 
 
 @kernel
-def describe(x: Floats, rows: Rows, node: int, skip: int, mean: float, deviation: float) -> None:
-    """Fill one node's BIAS and LOG_DEGREE, leaving out the edge at pool position `skip`."""
-    degree, total = rows.degree[node], rows.total[node]
-    if rows.start[node] <= skip < rows.start[node] + degree:
-        degree, total = degree - 1, total - rows.values[skip]
-    x[BIAS] = (total - degree * mean) / (degree + _BIAS_SHRINKAGE) / deviation
-    x[LOG_DEGREE] = (np.log(np.float32(1 + degree)) - 3) / 2
+def describe(x: Floats, rows: Rows, nodes: Ints, skip: int, mean: float, deviation: float) -> None:
+    """Fill one side's BIAS and LOG_DEGREE, leaving out its target's edge at pool position `skip`, unless that is -1."""
+    degrees, totals, hidden = rows.degree, rows.total, rows.values[skip] if skip >= 0 else 0.0
+    for index in range(len(nodes)):
+        degree, total = degrees[nodes[index]], totals[nodes[index]]
+        if index == 0 and skip >= 0:
+            degree, total = degree - 1, total - hidden
+        x[index, BIAS] = (total - degree * mean) / ((degree + _BIAS_SHRINKAGE) * deviation)
+        x[index, LOG_DEGREE] = (np.log(np.float32(1 + degree)) - 3) / 2
 
 
 @kernel
 def compare(
-    x: Floats, first_item: int, users: Ints, items: Ints, ratings: Floats, mean: float, deviation: float
+    x: Floats, first_item: int, users: Ints, items: Ints, ratings: Floats, touching: Ints, mean: float, deviation: float
 ) -> None:
-    """Fill the other columns from one subgraph's edges. Its targets are nodes 0 and `first_item`."""
+    """Fill the other columns from one subgraph's edges. Those `touching` belong to nodes 0 and `first_item`."""
     bias, toward = np.empty(len(x), np.float32), np.zeros(len(x), np.float32)
-    linked = np.zeros(len(x), np.float32)
+    linked, unit = np.zeros(len(x), np.float32), np.float32(1 / deviation)
     for node in range(len(x)):
         bias[node] = x[node, BIAS] + mean / deviation / 2
-    residuals, unit = np.empty(len(ratings), np.float32), np.float32(1 / deviation)
-    for at in range(len(ratings)):
-        residuals[at] = ratings[at] * unit - bias[users[at]] - bias[items[at]]
-        if (users[at] == 0) | (items[at] == first_item):
-            node = items[at] if users[at] == 0 else users[at]
-            toward[node], linked[node] = residuals[at], 1
+    for at in touching:
+        node = items[at] if users[at] == 0 else users[at]
+        toward[node], linked[node] = ratings[at] * unit - bias[users[at]] - bias[items[at]], 1
 
     # Centred on each target's mean residual, which is what its plain mean rating gets wrong as a bias.
     offsets = np.zeros(2)
@@ -59,24 +58,27 @@ def compare(
         for node in range(low, high):
             toward[node] -= linked[node] * offsets[side] / (count + _BIAS_SHRINKAGE)
 
-    sums, edge, zero = np.zeros((len(x), 4), np.float32), np.uint64(0), np.float32(0)
+    sums, zero = np.zeros((len(x), 4), np.float32), np.float32(0)
+    edge, end = np.uint64(0), np.uint64(len(ratings))
     for user in range(first_item):
         # Edges come user by user, so a user's sums can stay in registers.
         products, own_squares, their_squares, overlap = zero, zero, zero, zero
-        while edge < len(ratings) and users[edge] == user:
-            own, item = residuals[edge], items[edge]
-            products, own_squares = products + own * toward[item], own_squares + own * own * linked[item]
-            their_squares, overlap = their_squares + toward[item] * toward[item], overlap + linked[item]
-            sums[item, 0] += own * toward[user]
-            sums[item, 1] += own * own * linked[user]
-            sums[item, 2] += toward[user] * toward[user]
-            sums[item, 3] += linked[user]
+        user_bias, user_toward, user_linked = bias[user], toward[user], linked[user]
+        while edge < end and users[edge] == user:
+            item = items[edge]
+            own, item_toward, item_linked = ratings[edge] * unit - user_bias - bias[item], toward[item], linked[item]
+            products, own_squares = products + own * item_toward, own_squares + own * own * item_linked
+            their_squares, overlap = their_squares + item_toward * item_toward, overlap + item_linked
+            sums[item, 0] += own * user_toward
+            sums[item, 1] += own * own * user_linked
+            sums[item, 2] += user_toward * user_toward
+            sums[item, 3] += user_linked
             edge += np.uint64(1)
         sums[user, 0], sums[user, 1], sums[user, 2], sums[user, 3] = products, own_squares, their_squares, overlap
 
-    for target, end in ((0, first_item), (first_item, len(x))):
+    for target, last in ((0, first_item), (first_item, len(x))):
         votes, weight = 0.0, 0.5
-        for node in range(target + 1, end):
+        for node in range(target + 1, last):
             agreement = sums[node, 0] / (np.sqrt(sums[node, 1] * sums[node, 2]) + _AGREEMENT_SHRINKAGE)
             x[node, RESIDUAL], x[node, AGREEMENT] = toward[node], 4 * agreement
             x[node, VOTE], x[node, OVERLAP] = 4 * agreement * toward[node], np.log(np.float32(1) + sums[node, 3]) / 2

@@ -1,4 +1,4 @@
-"""IGMC's sparse primitive: a weighted list of edges times a dense matrix.
+"""A weighted list of edges times a dense matrix, and the vector instruction that it rests on.
 
 A subgraph is used once, so sorting its edges into rows would cost more than the product does.
 """
@@ -34,7 +34,7 @@ class Edges:
         """On a CPU this is compiled. Elsewhere it is stock torch."""
         if isinstance(dense, np.ndarray):
             product = np.zeros((self.height, dense.shape[1]), np.float32)
-            _scatter(product, self.rows, self.columns, self.weights, dense, _lanes(dense.shape[1]))
+            _scatter(product, self.rows, self.columns, self.weights, dense, lanes_for(dense.shape[1]))
             return product
         return _Product.apply(dense, self) if dense.is_cpu else self.portable_product(dense)  # type: ignore[no-untyped-call]
 
@@ -61,7 +61,7 @@ class _Product(torch.autograd.Function):
 
 
 @cache
-def _lanes(width: int) -> tuple[bool, ...]:
+def lanes_for(width: int) -> tuple[bool, ...]:
     """A tuple's length is part of its type, so the kernel is compiled for this many floats at once."""
     return (True,) * max(count for count in range(1, _MOST_LANES + 1) if width % count == 0)
 

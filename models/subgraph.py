@@ -14,11 +14,12 @@ from torch_geometric.data import Data
 
 from tastegraph.models.arrays import Floats, Ints, kernel, mix, padded
 from tastegraph.models.config import IGMCConfig
+from tastegraph.models.convolution import Adjacency
 from tastegraph.models.graph import RatingGraph, Rows, lower_bound
 from tastegraph.models.levels import Levels
 from tastegraph.models.node_inputs import STATISTICS, compare, describe
 from tastegraph.models.scatter import Edges
-from tastegraph.models.subgraph_edges import AGGREGATES, Entries, cut, new_entries, place, with_room, write_entries
+from tastegraph.models.subgraph_edges import AGGREGATES, find_levels, touching_targets, weigh
 
 _SEARCH_COST = 16
 """A row this many times longer than the subgraph's item list is searched instead of scanned."""
@@ -26,24 +27,20 @@ _SEARCH_COST = 16
 
 @dataclass
 class Subgraphs:
-    """A batch as one disconnected graph.
-
-    Row `node * (levels + 1) + level` of `edges` gathers that node's neighbours, weighted for the aggregation. The last
-    row of each node is the node itself.
-    """
+    """A batch as one disconnected graph."""
 
     x: Floats
-    edges: Edges
+    adjacency: Adjacency
     targets: Ints
     """Each pair's user node, then its item node."""
     target_edges: Edges
-    """The rows of `edges` that belong to `targets`."""
+    """The rows of the directed adjacency that belong to `targets`."""
 
     def to_data(self) -> Data:
-        relations = self.edges.height // len(self.x)
-        heads, levels = np.divmod(self.edges.rows.astype(np.int64), relations)
-        rated = levels < relations - 1
-        arrays = self.x, np.stack([self.edges.columns[rated], heads[rated]]), levels[rated], self.targets
+        edges, relations = self.adjacency.directed, self.adjacency.relations
+        heads, levels = np.divmod(edges.rows.astype(np.int64), relations)
+        rated = (levels < relations - 1) & (edges.weights > 0)
+        arrays = self.x, np.stack([edges.columns[rated], heads[rated]]), levels[rated], self.targets
         names = "x", "edge_index", "edge_type", "targets"
         return Data(**dict(zip(names, map(torch.from_numpy, arrays), strict=True)))
 
@@ -51,7 +48,7 @@ class Subgraphs:
 class _Scratch(threading.local):
     """Each thread's map from graph nodes to subgraph positions. It is all zero between pairs."""
 
-    marks: Ints = np.zeros(0, np.int64)
+    marks: Ints = np.zeros(0, np.uint16)
 
 
 _scratch = _Scratch()
@@ -70,7 +67,7 @@ def extract(
     """A hop's nodes are capped by a hash of the pair and `seed`. With `drop`, edge dropout applies."""
     first_item = graph.users.size + 1
     marks = _scratch.marks = padded(_scratch.marks, first_item + graph.items.size + 1)
-    x, targets, edges, target_edges = _extract(
+    x, targets, adjacency, target_edges = _extract(
         graph.users.rows,
         graph.items.rows,
         marks[:first_item],
@@ -88,7 +85,7 @@ def extract(
         seed,
     )
     relations = len(levels) + 1
-    return Subgraphs(x, Edges(*edges, len(x) * relations), targets, Edges(*target_edges, len(targets) * relations))
+    return Subgraphs(x, Adjacency(*adjacency, relations), targets, Edges(*target_edges, len(targets) * relations))
 
 
 @kernel
@@ -135,19 +132,37 @@ def _position(rows: Rows, node: int, neighbour: int) -> int:
 
 
 @kernel
-def _match(rows: Rows, user: int, skip: int, items: Ints, marks: Ints, hits: Ints) -> int:
-    """Write the pool positions of the user's ratings of marked items to `hits`, and return how many."""
-    count = 0
-    if rows.degree[user] > _SEARCH_COST * len(items):
-        for item in items:
-            hits[count] = at = _position(rows, user, item)
-            count += at >= 0 and at != skip
-    else:
-        neighbours, start = rows.neighbours, rows.start[user]
-        for at in range(start, start + rows.degree[user]):
-            hits[np.uint64(count)] = at
-            count += (marks[np.uint32(neighbours[np.uint64(at)])] != 0) & (at != skip)
-    return count
+def _match(rows: Rows, users: Ints, items: Ints, marks: Ints, heads: Ints, tails: Ints, ratings: Floats) -> int:
+    """Write the users' ratings of the marked items, user by user, and return how many. It clears the marks."""
+    neighbours, values, target_mark, count = rows.neighbours, rows.values, marks[items[0]], np.uint64(0)
+    for node in range(len(users)):
+        # The target item is unmarked for the target user alone, which leaves their edge out.
+        marks[items[0]], before = target_mark if node else 0, count
+        start, degree = rows.start[users[node]], rows.degree[users[node]]
+        if degree > _SEARCH_COST * len(items):
+            for item in items:
+                at = min(lower_bound(neighbours, start, start + degree, item), start + degree - 1)
+                tails[count], ratings[count] = marks[item], values[at]
+                count += np.uint64(neighbours[at] == item and marks[item] != 0)
+        else:
+            for position in range(np.uint64(start), np.uint64(start + degree)):
+                mark = marks[np.uint32(neighbours[position])]
+                tails[count], ratings[count] = mark, values[position]
+                count += np.uint64(mark != 0)
+        for edge in range(before, count):
+            heads[edge] = node
+    for item in items:
+        marks[item] = 0
+    return int(np.int64(count))
+
+
+@kernel
+def _with_room(links: Ints, weights: Floats, filled: int, length: int) -> tuple[Ints, Floats]:
+    if length <= links.shape[1]:
+        return links, weights
+    more_links, more_weights = np.empty((3, 2 * length), np.uint16), np.empty((2, 2 * length), np.float32)
+    more_links[:, :filled], more_weights[:, :filled] = links[:, :filled], weights[:, :filled]
+    return more_links, more_weights
 
 
 @kernel
@@ -167,19 +182,19 @@ def _extract(
     aggregate: int,
     drop_below: int,
     seed: int,
-) -> tuple[Floats, Ints, Entries, Entries]:
+) -> tuple[Floats, Ints, tuple[Ints, Ints, Floats], tuple[Ints, Ints, Floats]]:
     pairs, relations, side = len(users), len(bounds) + 2, 1 + hops * cap
     x = np.empty((pairs * 2 * side, 2 * hops + 2 + STATISTICS * statistics), np.float32)
-    entries, target_entries = new_entries(pairs * side * min(side, 64)), new_entries(pairs * 4 * side)
-    targets = np.empty(2 * pairs, np.int64)
-    near_users, near_items = np.empty(side, np.int64), np.empty(side, np.int64)
-    hits = np.empty(side + 1, np.int64)
-    most = min(side, len(user_marks)) * min(side, len(item_marks))
-    edge_users, edge_items = np.empty(most, np.uint32), np.empty(most, np.uint32)
-    edge_ratings = np.empty(most, np.float32)
-    first = filled = target_filled = 0
+    most = min(side, len(user_marks)) * min(side, len(item_marks)) + 1
+    room, ratings = most + pairs * side * min(side, 32), np.empty(most, np.float32)
+    links: Ints = np.empty((3, room), np.uint16)
+    weights: Floats = np.empty((2, room), np.float32)
+    starts, targets = np.zeros((pairs + 1, 2), np.int64), np.empty(2 * pairs, np.int64)
+    target_rows, target_columns = np.empty(len(x), np.uint32), np.empty(len(x), np.uint32)
+    target_weights, target_count = np.empty(len(x), np.float32), 0
+    near_users, near_items, found = np.empty(side, np.int64), np.empty(side, np.int64), np.empty(2 * side, np.uint64)
     for pair in range(pairs):
-        user, item = users[pair], items[pair]
+        user, item, first, filled = users[pair], items[pair], starts[pair, 0], starts[pair, 1]
         salt = mix(mix(seed, user), item)
         user_skip, item_skip = _position(by_user, user, item), _position(by_item, item, user)
 
@@ -201,31 +216,33 @@ def _extract(
         for hop in range(hops + 1):
             for node in range(user_ends[hop], user_ends[hop + 1]):
                 inputs[node, 2 * hop], user_marks[near_users[node]] = 1, 0
-                if statistics:
-                    describe(inputs[node], by_user, near_users[node], user_skip, mean, deviation)
             for index in range(item_ends[hop], item_ends[hop + 1]):
-                node = item_marks[near_items[index]] = first_item + index
-                inputs[node, 2 * hop + 1] = 1
-                if statistics:
-                    describe(inputs[node], by_item, near_items[index], item_skip, mean, deviation)
+                inputs[first_item + index, 2 * hop + 1], item_marks[near_items[index]] = 1, first_item + index
 
-        count, kept_items = 0, near_items[: item_ends[-1]]
-        for node in range(first_item):
-            for hit in range(_match(by_user, near_users[node], user_skip, kept_items, item_marks, hits)):
-                at, edge = np.uint64(hits[hit]), np.uint64(count)
-                edge_users[edge], edge_items[edge] = node, item_marks[np.uint32(by_user.neighbours[at])]
-                edge_ratings[edge] = by_user.values[at]
-                count += 1
-        for other in kept_items:
-            item_marks[other] = 0
-        edges = edge_users[:count], edge_items[:count], edge_ratings[:count]
+        kept_users, kept_items = near_users[:first_item], near_items[: item_ends[-1]]
+        links, weights = _with_room(links, weights, filled, filled + first_item * len(kept_items) + 1)
+        edge_users, edge_items = links[0][filled:], links[1][filled:]
+        count = _match(by_user, kept_users, kept_items, item_marks, edge_users, edge_items, ratings)
+        edge_users, edge_items, levels = edge_users[:count], edge_items[:count], links[2][filled : filled + count]
+        touching = touching_targets(edge_users, edge_items, first_item, found)
         if statistics:
-            compare(inputs, first_item, *edges, mean, deviation)
+            describe(inputs, by_user, kept_users, user_skip, mean, deviation)
+            describe(inputs[first_item:], by_item, kept_items, item_skip, mean, deviation)
+            compare(inputs, first_item, edge_users, edge_items, ratings[:count], touching, mean, deviation)
 
-        entries = with_room(entries, filled, filled + 2 * count + size)
-        ends = write_entries(entries, filled, size, *edges, bounds, aggregate, drop_below, salt)
-        target_entries = with_room(target_entries, target_filled, target_filled + 2 * size)
-        target_filled = place(entries, filled, ends, first, first_item, relations, target_entries, target_filled, pair)
-        first, filled = first + size, ends
+        to_users, to_items = weights[0][filled : filled + count], weights[1][filled : filled + count]
+        find_levels(levels, ratings[:count], bounds)
+        weigh(to_users, to_items, edge_users, edge_items, levels, size, relations - 1, aggregate, drop_below, salt)
+        for edge in touching:
+            to_item = edge_users[edge] != 0
+            target_rows[target_count] = (2 * pair + to_item) * relations + levels[edge]
+            target_columns[target_count] = first + (edge_users[edge] if to_item else edge_items[edge])
+            target_weights[target_count] = to_items[edge] if to_item else to_users[edge]
+            target_count += 1
+        for target in range(2 * pair, 2 * pair + 2):
+            target_rows[target_count], target_columns[target_count] = (target + 1) * relations - 1, targets[target]
+            target_weights[target_count], target_count = 1, target_count + 1
+        starts[pair + 1, 0], starts[pair + 1, 1] = first + size, filled + count
 
-    return x[:first], targets, cut(entries, filled), cut(target_entries, target_filled)
+    target_edges = target_rows[:target_count], target_columns[:target_count], target_weights[:target_count]
+    return x[: starts[-1, 0]], targets, (starts, links, weights), target_edges

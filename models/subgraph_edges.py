@@ -1,112 +1,62 @@
-"""Turning one subgraph's ratings into weighted entries of its batch's adjacency."""
+"""Weighing one subgraph's edges for the aggregation."""
 
 import numpy as np
 
 from tastegraph.models.arrays import Floats, Ints, kernel, mix
-
-Entries = tuple[Ints, Ints, Floats]
-"""Rows, columns and weights."""
 
 AGGREGATES = ("sum", "scaled_sum", "mean")
 _SUM, _SCALED_SUM, _MEAN = range(3)
 
 
 @kernel
-def new_entries(length: int) -> Entries:
-    return np.empty(length, np.uint32), np.empty(length, np.uint32), np.empty(length, np.float32)
-
-
-@kernel
-def cut(entries: Entries, length: int) -> Entries:
-    return entries[0][:length], entries[1][:length], entries[2][:length]
-
-
-@kernel
-def with_room(entries: Entries, filled: int, length: int) -> Entries:
-    if length <= len(entries[0]):
-        return entries
-    rows, columns, weights = longer = new_entries(2 * length)
-    for at in range(filled):
-        rows[at], columns[at], weights[at] = entries[0][at], entries[1][at], entries[2][at]
-    return longer
-
-
-@kernel
-def write_entries(
-    entries: Entries,
-    start: int,
-    size: int,
-    users: Ints,
-    items: Ints,
-    ratings: Floats,
-    bounds: Floats,
-    aggregate: int,
-    drop_below: int,
-    salt: int,
-) -> int:
-    """Each rating in both directions, each dropped by its own draw, then each node to itself. Returns their end."""
-    rows, columns, weights = entries[0][start:], entries[1][start:], entries[2][start:]
-    relations, levels = np.uint32(len(bounds) + 2), np.zeros(len(ratings), np.uint32)
+def find_levels(levels: Ints, ratings: Floats, bounds: Floats) -> None:
+    levels[:] = 0
     for bound in bounds:
         for edge in range(len(ratings)):
             levels[edge] += ratings[edge] > bound
-    count = 2 * len(ratings)
-    # The directions alternate, so that a sum seldom has to wait for the one before it.
-    for edge in range(len(ratings)):
-        rows[2 * edge], columns[2 * edge] = users[edge] * relations + levels[edge], items[edge]
-        rows[2 * edge + 1], columns[2 * edge + 1] = items[edge] * relations + levels[edge], users[edge]
-    if drop_below:
-        count = 0
-        for at in range(2 * len(ratings)):
-            rows[count], columns[count] = rows[at], columns[at]
-            count += mix(salt + rows[at] // relations, columns[at]) >= drop_below
 
-    scales = _scales(rows[:count], size, len(bounds) + 2, aggregate)
-    for at in range(count):
-        weights[at] = scales[rows[at]]
+
+@kernel
+def weigh(
+    to_users: Floats,
+    to_items: Floats,
+    users: Ints,
+    items: Ints,
+    levels: Ints,
+    size: int,
+    num_levels: int,
+    aggregate: int,
+    drop_below: int,
+    salt: int,
+) -> None:
+    """Each direction is dropped by its own draw, and then weighs nothing."""
+    to_users[:], to_items[:] = 1, 1
+    for edge in range(len(users) if drop_below else 0):
+        user, item = users[edge], items[edge]
+        to_users[edge], to_items[edge] = mix(salt + user, item) >= drop_below, mix(salt + item, user) >= drop_below
+    if aggregate == _SUM:
+        return
+    counts, scales = np.zeros((size, num_levels), np.int32), np.empty((size, num_levels), np.float32)
+    for edge in range(len(users)):
+        counts[users[edge], levels[edge]] += to_users[edge] != 0
+        counts[items[edge], levels[edge]] += to_items[edge] != 0
     for node in range(size):
-        rows[count + node], columns[count + node], weights[count + node] = (node + 1) * relations - 1, node, 1
-    return start + count + size
+        degree = 0
+        for level in range(num_levels):
+            degree += counts[node, level]
+        scaled = np.float32(1) / np.sqrt(np.float32(max(degree, 1)))
+        for level in range(num_levels):
+            scales[node, level] = 1 / max(counts[node, level], 1) if aggregate == _MEAN else scaled
+    for edge in range(len(users)):
+        to_users[edge] *= scales[users[edge], levels[edge]]
+        to_items[edge] *= scales[items[edge], levels[edge]]
 
 
 @kernel
-def _scales(rows: Ints, size: int, relations: int, aggregate: int) -> Floats:
-    scales = np.ones(size * relations, np.float32)
-    if aggregate != _SUM:
-        counts = np.zeros(size * relations, np.int32)
-        for row in rows:
-            counts[row] += 1
-        for first in range(0, len(counts), relations):
-            degree = 0
-            for row in range(first, first + relations):
-                degree += counts[row]
-            scaled = 1 / np.sqrt(np.float32(max(degree, 1)))
-            for row in range(first, first + relations):
-                scales[row] = 1 / max(counts[row], 1) if aggregate == _MEAN else scaled
-    return scales
-
-
-@kernel
-def place(
-    entries: Entries,
-    start: int,
-    end: int,
-    first: int,
-    first_item: int,
-    relations: int,
-    targets: Entries,
-    filled: int,
-    pair: int,
-) -> int:
-    """Copy the entries of a subgraph's two targets, and move all of them to where it lies in the batch."""
-    rows, columns, weights = entries[0][start:end], entries[1][start:end], entries[2][start:end]
-    width, item_row = np.uint32(relations), np.uint32(first_item * relations)
-    for at in range(len(rows)):
-        if (rows[at] < width) | (np.uint32(rows[at] - item_row) < width):
-            row = rows[at] if rows[at] < width else rows[at] - item_row + width
-            targets[0][filled], targets[1][filled] = 2 * pair * relations + row, first + columns[at]
-            targets[2][filled], filled = weights[at], filled + 1
-    for at in range(len(rows) if first else 0):
-        rows[at] += np.uint32(first * relations)
-        columns[at] += np.uint32(first)
-    return filled
+def touching_targets(users: Ints, items: Ints, first_item: int, room: Ints) -> Ints:
+    """The positions of the edges of nodes 0 and `first_item`."""
+    count = np.uint64(0)
+    for edge in range(len(users)):
+        room[count] = edge
+        count += np.uint64((users[edge] == 0) | (items[edge] == first_item))
+    return room[:count]

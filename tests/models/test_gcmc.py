@@ -6,7 +6,7 @@ import torch
 
 from benchmarks.stock import StockGCMC
 from tastegraph.models.config import GCMCConfig
-from tastegraph.models.dense import relu_and_dropout
+from tastegraph.models.dropout import thinned_product
 from tastegraph.models.gcmc import GCMC
 from tastegraph.models.gcmc_training import Objective
 from tastegraph.models.graph import Nodes, RatingGraph
@@ -67,12 +67,13 @@ def test_node_dropout_silences_whole_nodes_and_normalises_over_the_rest(seen):
 
 
 def test_dropout_drops_its_share_and_has_the_gradient_of_its_mask():
-    x = torch.randn(300, 100, requires_grad=True)
-    out = relu_and_dropout(x, 0.7)
-    kept = out > 0
+    x, weight = torch.randn(300, 100, requires_grad=True), torch.randn(100, 7, requires_grad=True)
+    with torch.random.fork_rng():
+        kept = thinned_product(x, 0.7, torch.eye(100)) > 0
     assert kept.sum() / (x > 0).sum() == pytest.approx(0.3, abs=0.02)
-    torch.testing.assert_close(out, x.relu() * kept / 0.3)
-    torch.testing.assert_close(torch.autograd.grad(out.sum(), x)[0], kept / 0.3)
+    results = thinned_product(x, 0.7, weight), x.relu() * kept / 0.3 @ weight
+    gradients = [torch.autograd.grad(result.square().mean(), (x, weight)) for result in results]
+    torch.testing.assert_close(*zip(results, gradients, strict=True), atol=1e-4, rtol=1e-4)
 
 
 def test_mini_batches_encode_only_their_nodes_and_add_up_to_the_full_loss(seen):

@@ -75,12 +75,18 @@ def test_a_training_subgraph_is_the_same_whatever_the_target_rating_and_without_
         torch.testing.assert_close(rated.to_dict(), never_rated.to_dict(), atol=0, rtol=0)
 
 
-def test_the_product_for_other_devices_equals_the_compiled_one():
-    edges = extract(RatingGraph(RATINGS, SMALL), RATINGS.users[:5], RATINGS.items[:5], LEVELS, IGMCConfig()).edges
-    dense = torch.randn(int(edges.columns.max()) + 1, 10, requires_grad=True)
-    products = edges @ dense, edges.portable_product(dense)
-    torch.testing.assert_close(*products)
-    torch.testing.assert_close(*(torch.autograd.grad(product.square().sum(), dense) for product in products))
+@pytest.mark.parametrize("aggregate", ["sum", "scaled_sum", "mean"])
+def test_the_products_for_other_devices_equal_the_compiled_ones(aggregate):
+    config = IGMCConfig(aggregate=aggregate, edge_dropout=0.3)
+    batch = extract(RatingGraph(RATINGS, SMALL), RATINGS.users[:40], RATINGS.items[:40], LEVELS, config, drop=True)
+    torch.manual_seed(0)
+    given = [torch.randn(shape).requires_grad_() for shape in ((len(batch.x), 10), (10 * len(LEVELS) + 10, 7), 7)]
+    targets = torch.from_numpy(batch.targets)
+    layers = [torch.cat(layer(*given, targets)) for layer in (batch.adjacency.layer, batch.adjacency.portable_layer)]
+    sums = batch.target_edges @ given[0], batch.target_edges.portable_product(given[0])
+    for results, inputs in ((layers, given), (sums, given[0])):
+        gradients = [torch.autograd.grad(result.square().sum(), inputs) for result in results]
+        torch.testing.assert_close(*zip(results, gradients, strict=True), atol=1e-3, rtol=1e-3)
 
 
 def test_running_out_of_memory_splits_the_batch(monkeypatch, seen):

@@ -10,21 +10,21 @@ from tastegraph.models.arrays import Flags, Floats, Ints, loose_kernel, padded
 from tastegraph.models.graph import Side
 from tastegraph.models.side_information import SideInformation, categories_of
 
-_WIDTH = 128
+_WIDTH, _LARGEST = 128, 127
 
 
 class Content:
-    """A unit vector for each described item: the sum of a hashed sign pattern for each thing said of it."""
+    """A vector for each described item: the sum of a hashed sign pattern for each thing said of it.
+
+    The sums are small whole numbers, so they are kept as bytes, beside what scales each to unit length.
+    """
 
     def __init__(self, items: Side) -> None:
         self._items, information = items, items.information
-        self._vectors = np.zeros((0, _WIDTH), np.float32)
+        self._vectors, self._scales = np.zeros((0, _WIDTH), np.int8), np.zeros(0, np.float32)
         self._described = np.zeros(0, np.bool_)
         self._seen = len(items.described)
         self._update([*information.features, *np.flatnonzero(np.diff(information.links.indptr)).tolist()])
-
-    def described(self) -> Ints:
-        return np.flatnonzero(self.flags())
 
     def flags(self) -> Flags:
         """Whether each item is described. Those past its end are not."""
@@ -35,8 +35,9 @@ class Content:
         """The cosine between each of `items`, which must be described, and a weighted sum of the examples."""
         self._catch_up()
         inside = examples < len(self._vectors)
-        profile = np.einsum("e,ed->d", weights[inside].astype(np.float32), self._vectors[examples[inside]])
-        return _products(self._vectors, items, profile / np.float32(np.linalg.norm(profile) + 1e-12))
+        shares = weights[inside].astype(np.float32) * self._scales[examples[inside]]
+        profile = np.einsum("e,ed->d", shares, self._vectors[examples[inside]])
+        return _products(self._vectors, self._scales, items, profile / np.float32(np.linalg.norm(profile) + 1e-12))
 
     def _catch_up(self) -> None:
         if self._seen < len(self._items.described):
@@ -45,10 +46,19 @@ class Content:
 
     def _update(self, items: list[int]) -> None:
         size = max(items, default=-1) + 1
-        self._vectors, self._described = padded(self._vectors, size), padded(self._described, size)
+        self._vectors, self._scales = padded(self._vectors, size), padded(self._scales, size)
+        self._described = padded(self._described, size)
         for item in items:
-            total = sum(map(_pattern, _tokens(self._items.information, item)), np.zeros(_WIDTH, np.float32))
-            self._vectors[item], self._described[item] = total / (math.sqrt(total @ total) or 1), total.any()
+            self._vectors[item], scale = _vector(tuple(_tokens(self._items.information, item)))
+            self._scales[item], self._described[item] = scale, scale > 0
+
+
+@lru_cache(2**12)
+def _vector(tokens: tuple[tuple[object, ...], ...]) -> tuple[Ints, float]:
+    total = sum(map(_pattern, tokens), np.zeros(_WIDTH, np.float32))
+    if (most := np.abs(total).max()) > _LARGEST:
+        total = (total * (_LARGEST / most)).round()
+    return total.astype(np.int8), 1 / math.sqrt(total @ total) if most else 0.0
 
 
 def _tokens(information: SideInformation, item: int) -> list[tuple[object, ...]]:
@@ -69,11 +79,11 @@ def _pattern(token: tuple[object, ...]) -> Floats:
 
 
 @loose_kernel
-def _products(vectors: Floats, rows: Ints, profile: Floats) -> Floats:
+def _products(vectors: Ints, scales: Floats, rows: Ints, profile: Floats) -> Floats:
     products = np.empty(len(rows), np.float32)
     for index, row in enumerate(rows):
         total = np.float32(0)
         for k in range(_WIDTH):
-            total += vectors[row, k] * profile[k]
-        products[index] = total
+            total += np.float32(vectors[row, k]) * profile[k]
+        products[index] = total * scales[row]
     return products

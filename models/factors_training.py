@@ -9,7 +9,8 @@ from scipy import sparse
 
 from tastegraph.models.arrays import Floats, Ints, loose_kernel
 from tastegraph.models.config import FactorsConfig
-from tastegraph.models.factors import OWN_COLUMNS, Factors, FactorSide, FoldIn, posterior, rating_inputs
+from tastegraph.models.factors import OWN_COLUMNS, Factors, FactorSide, FoldIn, degree_input
+from tastegraph.models.factors_posterior import groups, posterior, products
 from tastegraph.models.graph import RatingGraph, Side
 from tastegraph.models.levels import Levels
 from tastegraph.models.side_information import Vocabulary
@@ -88,10 +89,18 @@ class _Chain:
     def attach(self, side: Side) -> None:
         self._side, self._rated = side, np.flatnonzero(side.degree)
         self._degree = side.degree[self._rated]
-        inputs = rating_inputs(side, self._rated, self._sources)
-        self._inputs = sparse.hstack([inputs, self._described[self._rated]], "csr") if self.vocabulary.width else inputs
-        self._by_input = self._inputs.T.tocsr()
-        self._priors = self._inputs @ self._weights
+        own = np.stack([np.ones(len(self._rated)), degree_input(self._degree)], 1)
+        offsets = np.append(0, self._degree.cumsum()).astype(np.int32)
+        places = np.arange(offsets[-1]) + np.repeat(side.rows.start[self._rated] - offsets[:-1], self._degree)
+        entries = (
+            np.repeat(self._degree.astype(np.float32) ** -0.5, self._degree),
+            side.rows.neighbours[places],
+            offsets,
+        )
+        linked = sparse.csr_array(entries, (len(self._rated), self._sources))
+        described = [self._described[self._rated]] if self.vocabulary.width else []
+        inputs = sparse.hstack([sparse.csr_array(own), linked, *described], "csr", np.float32)
+        self._by_input, self._priors = inputs.T.tocsr(), inputs @ self._weights
         self._sums: dict[str, torch.Tensor] = {}
         self.kept = 0
 
@@ -104,13 +113,10 @@ class _Chain:
         theirs, prior = other.precision * np.float32(noise_precision), np.diag(self._vector_precision)
 
         def solve(rows: slice) -> tuple[Floats, Floats, Floats]:
-            own, priors = self.precision[rated[rows]], self._priors[rows]
-            return posterior(
-                self._side.rows, rated[rows], moments, other.draws, theirs, own, priors, prior, noise[rows]
-            )
+            sums = products(self._side.rows, rated[rows], moments, other.draws, theirs)
+            return posterior(sums, self.precision[rated[rows]], self._priors[rows], prior, noise[rows])
 
-        step = max(len(rated) // 8, 256)
-        parts = pool.map(solve, (slice(start, start + step) for start in range(0, len(rated), step)))
+        parts = (pool.map if torch.get_num_threads() > 1 else map)(solve, groups(*self._priors.shape))
         self._means, draws, squares = map(np.concatenate, zip(*parts, strict=True))
         self.draws[rated] = draws
         self.precision[rated] = rng.gamma((self._freedom + self._degree) / 2, 2 / (self._freedom + squares))
@@ -165,7 +171,7 @@ class _Chain:
         residuals, ones = vectors.copy(), np.ones(vectors.shape[1], np.float32)
         for _ in range(50):
             _sweep(inputs, weights, residuals, ones, np.full_like(weights, _COLD_PENALTY), np.zeros_like(weights))
-        weights[1] = weights[0] + weights[1] * (np.log1p(np.quantile(self._degree, 0.05)) - 3)
+        weights[1] = weights[0] + weights[1] * degree_input(np.quantile(self._degree, [0.05]))
         return weights[1:]
 
 

@@ -11,9 +11,10 @@ from tastegraph.models.arrays import Floats, Ints, loose_kernel
 from tastegraph.models.config import GCMCConfig
 from tastegraph.models.dense import product
 from tastegraph.models.gcmc_encoder import Encoder, EncoderInput
-from tastegraph.models.graph import RatingGraph, Side
+from tastegraph.models.graph import RatingGraph, Rows, Side
 from tastegraph.models.levels import Levels
 from tastegraph.models.node_cache import NodeCache
+from tastegraph.models.node_sums import NodeSums
 from tastegraph.models.scale import Scale
 from tastegraph.models.side_information import Vocabulary
 from tastegraph.models.sparse import SparseRows
@@ -74,6 +75,12 @@ class GCMC(nn.Module):
         self.user_encoder.source_degree.copy_(torch.from_numpy(graph.items.degree))
         self.item_encoder.source_degree.copy_(torch.from_numpy(graph.users.degree))
 
+    def settle(self) -> None:
+        """Become an equal network that takes less memory to serve, and is not fit to train on."""
+        self.user_encoder.settle()
+        self.item_encoder.settle()
+        self.config = self.user_encoder.config
+
     def forward(self, user_input: EncoderInput, item_input: EncoderInput, pairs: SparseRows) -> Tensor:
         """Logits, [levels, pairs], for the entries of a [users, items] pattern over the encoded nodes."""
         users, items = self.user_encoder(user_input), self.item_encoder(item_input)
@@ -127,10 +134,17 @@ def _decode(
 def _embeddings(encoder: Encoder, side: Side, projection: Tensor) -> NodeCache:
     messages = encoder.serving_messages()
 
+    def convolved(rows: Rows, nodes: Ints) -> Floats:
+        return encoder.convolve(encoder.adjacency(rows, nodes), messages).numpy(force=True)
+
+    sums = NodeSums(side, lambda rows, nodes: convolved(rows, nodes) * rows.degree[nodes, None])
+
     @torch.inference_mode()
     def encode(nodes: Ints) -> Floats:
-        given = encoder.input(side, nodes, encoder.features(side, nodes))
-        embeddings: Floats = (encoder(given, messages) @ projection).cpu().numpy()
-        return embeddings
+        # Only a mean is a plain sum once it is multiplied by the degree.
+        is_mean = encoder.config.normalisation == "left"
+        hidden = sums.of(nodes) / side.degree[nodes, None].clip(1) if is_mean else convolved(side.rows, nodes)
+        embeddings = encoder.finish(torch.from_numpy(hidden).to(projection), encoder.features(side, nodes))
+        return (embeddings @ projection).numpy(force=True)
 
     return NodeCache(side, np.zeros(projection.shape[1]), encode)

@@ -1,6 +1,6 @@
 """GC-MC's encoder for one side of the graph."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -20,7 +20,7 @@ from tastegraph.models.sparse import SparseRows
 class EncoderInput:
     adjacency: SparseRows
     """Normalised. Column `source * levels + level`; a row for each node or, to stack, for each node and level."""
-    features: SparseRows | None
+    features: sparse.csr_array | None
 
 
 class Encoder(nn.Module):
@@ -45,6 +45,7 @@ class Encoder(nn.Module):
         self.side = _FeatureLayer(vocabulary.width, side_width) if side_width else None
         self.dense = nn.Linear(self._rows_a_node * width + side_width, config.embedding, bias=False)
         nn.init.xavier_uniform_(self.dense.weight)
+        self._settled: Tensor | None = None
 
     def features(self, side: Side, nodes: Ints) -> sparse.csr_array | None:
         return self.vocabulary.encode(side.information, nodes) if self.side else None
@@ -53,13 +54,15 @@ class Encoder(nn.Module):
         self, side: Side, nodes: Ints, features: sparse.csr_array | None, silent: Flags | None = None
     ) -> EncoderInput:
         """`silent` sources send no messages, and the normalisation is that of the neighbours that remain."""
+        return EncoderInput(self.adjacency(side.rows, nodes, silent), features)
+
+    def adjacency(self, rows: Rows, nodes: Ints, silent: Flags | None = None) -> SparseRows:
         (sources, levels, _), device = self.messages.shape, self.messages.device
         degree, symmetric = self.source_degree.numpy(force=True), self.config.normalisation == "symmetric"
         flags = np.zeros(1, np.bool_) if silent is None else silent
-        offsets, columns, weights = _adjacency(side.rows, nodes, self._bounds, degree, flags, symmetric)
+        offsets, columns, weights = _adjacency(rows, nodes, self._bounds, degree, flags, symmetric)
         offsets = np.ascontiguousarray(offsets[:: levels // self._rows_a_node])
-        adjacency = SparseRows(offsets, columns, sources * levels, device, weights)
-        return EncoderInput(adjacency, None if features is None else as_rows(features, device))
+        return SparseRows(offsets, columns, sources * levels, device, weights)
 
     def level_messages(self) -> Tensor:
         """Every `W_r`, as [sources * levels, width]. Ordinal sharing makes it a running sum over levels."""
@@ -67,16 +70,28 @@ class Encoder(nn.Module):
 
     def serving_messages(self) -> Tensor:
         """`level_messages`, then those of an average source, which stands in for any that training did not see."""
+        if self._settled is not None:
+            return self._settled
         given = self.messages.detach()
         average = self.source_degree @ given.flatten(1) / self.source_degree.sum()
         messages = torch.cat([given, average.view(1, *given.shape[1:])])
         return (messages.cumsum_(1) if self.config.ordinal_sharing else messages).flatten(0, 1)
 
-    def forward(self, given: EncoderInput, messages: Tensor | None = None) -> Tensor:
-        messages = self.level_messages() if messages is None else messages
-        hidden = (given.adjacency @ messages).view(-1, self._rows_a_node * messages.shape[1])
-        if self.side and given.features:
-            hidden = torch.cat([hidden, self.side(given.features)], 1)
+    def settle(self) -> None:
+        """Keep the messages in their serving form alone, which halves their memory."""
+        self._settled = self.serving_messages()
+        self.messages.data = self._settled.view(-1, *self.messages.shape[1:])[:-1]
+        self.config = replace(self.config, ordinal_sharing=False)
+
+    def forward(self, given: EncoderInput) -> Tensor:
+        return self.finish(self.convolve(given.adjacency, self.level_messages()), given.features)
+
+    def convolve(self, adjacency: SparseRows, messages: Tensor) -> Tensor:
+        return (adjacency @ messages).view(-1, self._rows_a_node * messages.shape[1])
+
+    def finish(self, hidden: Tensor, features: sparse.csr_array | None) -> Tensor:
+        if self.side and features is not None:
+            hidden = torch.cat([hidden, self.side(as_rows(features, hidden.device))], 1)
         return thinned_product(hidden, (self.config.dropout or 0.0) * self.training, self.dense.weight.T)
 
 

@@ -19,6 +19,8 @@ from tastegraph.models.ratings import Ratings
 from tastegraph.models.scale import Scale
 from tastegraph.models.side_information import Features, SideInformation
 
+_REMEMBERED_CHANGES = 2**16
+
 
 @dataclass(frozen=True)
 class Nodes:
@@ -61,6 +63,10 @@ class Side:
         """How often each node has changed, so that what was derived from it can be redone."""
         self.described: list[int] = []
         """The nodes whose features or links were set since loading, in order."""
+        self.changes = 0
+        """How many edges were set since loading."""
+        self._log = np.empty((4, _REMEMBERED_CHANGES))
+        """A ring of the latest of them: node, neighbour, old value and new value."""
         self.grow(self.size)
 
     @property
@@ -109,11 +115,20 @@ class Side:
             edges = nodes[done:], neighbours[done:], values[done:], olds[done:]
             count, self._used, needed = _put(self.rows, self._capacity, self.writes, self._used, *edges)
             if not needed:
+                self.changes = _remember(self._log, self.changes, nodes, neighbours, olds, values)
                 return olds
             done += count
             self.rows = self.rows._replace(
                 neighbours=padded(self.rows.neighbours, needed), values=padded(self.rows.values, needed)
             )
+
+    def changes_since(self, changes: int, node: int) -> tuple[Ints, Floats, Floats] | None:
+        """Each change's neighbour, old value and new value. None if the log no longer reaches that far back."""
+        if self.changes - changes > _REMEMBERED_CHANGES:
+            return None
+        places = np.arange(changes, self.changes) % _REMEMBERED_CHANGES
+        _, neighbours, olds, news = self._log[:, places[self._log[0, places] == node]]
+        return neighbours.astype(np.int32), olds.astype(np.float32), news.astype(np.float32)
 
 
 class RatingGraph:
@@ -199,6 +214,14 @@ def _put(
         rows.total[node] += (np.float64(values[edge]) if has else 0.0) - (np.float64(olds[edge]) if had else 0.0)
         writes[node] += 1
     return len(nodes), used, 0
+
+
+@kernel
+def _remember(log: Floats, changes: int, nodes: Ints, neighbours: Ints, olds: Floats, news: Floats) -> int:
+    for edge in range(len(nodes)):
+        at = (changes + edge) % log.shape[1]
+        log[0, at], log[1, at], log[2, at], log[3, at] = nodes[edge], neighbours[edge], olds[edge], news[edge]
+    return changes + len(nodes)
 
 
 @kernel

@@ -87,8 +87,11 @@ class Lists:
 
     def similar(self, item: int, k: int, eligible: Eligible) -> Pausing[tuple[Ints, Floats]]:
         """`min_rating` applies to the rating that a stranger is predicted to give."""
-        scores = eligible.restrict(self.retriever.similarities(item))
-        if (least := eligible.min_rating) is not None:
+        least = eligible.min_rating
+        scores = self.retriever.similarities(
+            item, eligible.restrict, k if least is None else self.predictor.graph.items.size
+        )
+        if least is not None:
             stranger, order = Subject(self.predictor.graph, UNKNOWN), top(scores, len(scores))
             done = found = 0
             while found < k and done < len(order):

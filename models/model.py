@@ -44,6 +44,11 @@ class Model:
     affinity: Affinity = field(default_factory=Affinity)
     ranking: Ranking = field(default_factory=Ranking)
 
+    def settle(self) -> None:
+        """Free what only training needs."""
+        if isinstance(gcmc := self.members.get("gcmc"), GCMC):
+            gcmc.settle()
+
     def inductive_part(self) -> "Model | None":
         """What is left for other data: IGMC, which holds nothing about any one user or item."""
         igmc = self.members.get("igmc")

@@ -1,5 +1,6 @@
 """Scoring the whole catalogue, cheaply: by affinity to a history, or by likeness to an item."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -71,14 +72,22 @@ class Retriever:
             parts[described] = self._content.likeness(history[described], np.array([item]), np.ones(1)) * _POPULARITY
         return parts * self.strengths(ratings)
 
-    def similarities(self, item: int) -> Floats:
-        """How like it every item is: by who rates them, with descriptions deciding where ratings say little."""
-        alone, described = np.array([item], np.int32), self._content.described()
+    def similarities(self, item: int, restrict: Callable[[Floats], Floats], count: int) -> Floats:
+        """How like it every item is: by who rates them, with descriptions deciding where ratings say little.
+
+        Only the best `count` of those that `restrict` leaves are sure to have their descriptions counted.
+        """
+        alone, described = np.array([item], np.int32), self._content.flags()
         scores = self._scores(alone, np.ones(1, np.float32), 0.0)
         self._add_popularity(scores, _SOFTNESS)
         weight = max(scores.max(), _POPULARITY) * 5 / (5 + self._graph.items.degree[item])
-        scores[described] += weight * self._content.likeness(described, alone, np.ones(1)).clip(min=0) ** 2
         scores[item] = -np.inf
+        scores = restrict(scores)
+        if item < len(described) and described[item] and len(best := top(scores, count)):
+            hopeful = np.flatnonzero(
+                described[: len(scores)] & (scores[: len(described)] >= np.float32(scores[best[-1]] - weight))
+            )
+            scores[hopeful] += weight * self._content.likeness(hopeful, alone, np.ones(1)).clip(0, 1) ** 2
         return scores
 
     def _scores(self, history: Ints, strengths: Floats, breadth: float) -> Floats:

@@ -150,7 +150,9 @@ def _read_active(connection: Connection, state: State, device: torch.device, loa
         digest = versions.read_version(connection, version).sha256
         if (version, digest) == loaded[:2]:
             return loaded
-        return Active(version, digest, checkpoints.load(connection, version, device).model)
+        model = checkpoints.load(connection, version, device).model
+        model.settle()
+        return Active(version, digest, model)
     except TastegraphError as error:
         _log.error("Cannot load model version %s, so the one before it answers: %s", version, error)
         # A model that a restore has removed is of other keys.

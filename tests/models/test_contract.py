@@ -76,6 +76,42 @@ def test_live_writes_move_predictions_to_where_a_reload_puts_them(predicting, wo
     np.testing.assert_allclose(after, predicting(RatingGraph(world.ratings, NODES))(*pairs).ratings, atol=1e-5)
 
 
+@pytest.mark.parametrize("remembered", [50, 10_000])
+def test_hubs_that_follow_their_changes_agree_with_a_reload(predicting, seen, unseen, monkeypatch, remembered):
+    rng, pairs = np.random.default_rng(0), (unseen.users[:200], unseen.items[:200])
+    stored = dict(zip(zip(seen.users, seen.items, strict=True), seen.values, strict=True))
+    with monkeypatch.context() as patch:
+        patch.setattr("tastegraph.models.node_sums.HUB", 20)
+        patch.setattr("tastegraph.models.graph._REMEMBERED_CHANGES", remembered)
+        graph = RatingGraph(seen, NODES)
+        graph.grow(205, 83)
+        predict = predicting(graph)
+        for count in (1, 30, 30, 200, 1, 30):
+            predict(*pairs)
+            users, items = rng.integers([[205], [83]], size=(2, count))
+            graph.put(changes := Ratings.of(users, items, rng.choice([1, 3, 5, np.nan], count)))
+            stored |= zip(zip(users, items, strict=True), changes.values, strict=True)
+            with graph.supposing(3, {4: 1, 5: None}):
+                predict([3], [4])
+        followed = predict(*pairs).ratings
+    kept = Ratings.of(*zip(*((*pair, value) for pair, value in stored.items() if not np.isnan(value)), strict=True))
+    np.testing.assert_allclose(followed, predicting(RatingGraph(kept, Nodes(205, 83)))(*pairs).ratings, atol=1e-5)
+
+
+def test_a_settled_model_gives_the_same_answers_and_so_does_its_checkpoint(model, seen, unseen):
+    def reloaded(model):
+        return Checkpoint.from_bytes(Checkpoint(model, STARS).to_bytes(), CPU).model
+
+    (settled := reloaded(model)).settle()
+    graph = RatingGraph(seen, NODES)
+    graph.grow(201, 80)
+    graph.put(Ratings.of([200], [unseen.items[0]], [1]))
+    first, *others = (
+        Predictor(each, graph, STARS).rate(unseen.users, unseen.items) for each in (model, settled, reloaded(settled))
+    )
+    np.testing.assert_allclose(others, [first] * 2, atol=1e-5)
+
+
 def test_low_ratings_from_users_who_came_after_training_lower_an_item(predicting, seen):
     graph, pairs = RatingGraph(seen, NODES), (np.arange(NODES.num_users), np.full(NODES.num_users, 5))
     predict = predicting(graph)

@@ -1,17 +1,16 @@
 """Finding users and items by part of an id or a title."""
 
 from dataclasses import dataclass
+from itertools import islice
 from typing import Literal
 
 import numpy as np
 
 from tastegraph.app.descriptions import Description
 from tastegraph.app.live.view import View
-from tastegraph.app.storage.database import in_groups
-from tastegraph.models.arrays import top
 from tastegraph.models.pauses import Pausing
 
-_SHOWN = 12
+_SHOWN, _AT_ONCE = 12, 1000
 
 
 @dataclass(frozen=True)
@@ -23,18 +22,21 @@ class Found:
 
 
 def search(view: View, kind: Literal["user", "item"], text: str) -> Pausing[list[Found]]:
-    """An exact id first, then the most rated of those that hold every word."""
-    keys, side = (view.user_keys, view.graph.users) if kind == "user" else (view.item_keys, view.graph.items)
+    """An exact id first, then the most rated of those that hold every word. It stops as soon as it has enough."""
+    catalogue, side = view.catalogue, view.graph.users if kind == "user" else view.graph.items
+    keys, ids = (view.user_keys, catalogue.user_ids) if kind == "user" else (view.item_keys, catalogue.item_ids)
     described, words = view.items if kind == "item" else {}, text.casefold().split()
-    matches: list[tuple[str, int]] = []
-    for group in in_groups(zip(list(keys), list(keys.values()), strict=True), 2000):
+    order = np.sort(-side.degree << 32 | np.arange(side.size)) & (2**32 - 1)
+    found = {keys[text]: text} if text in keys else {}
+    for start in range(0, len(order), _AT_ONCE):
+        group = [(key, ids[key]) for key in order[start : start + _AT_ONCE].tolist() if key in ids]
         for word in words:
-            group = [(id, key) for id, key in group if word in id.casefold() or word in _title(described.get(key))]
-        matches += group
+            group = [(key, id) for key, id in group if word in id.casefold() or word in _title(described.get(key))]
+        found.update(group)
+        if len(found) >= _SHOWN:
+            break
         yield
-    ranks = side.degree[[key for _, key in matches]].astype(float)
-    ranks[[at for at, (id, _) in enumerate(matches) if id == text]] = np.inf
-    best = [(described.get(key) or Description(id), key) for id, key in map(matches.__getitem__, top(ranks, _SHOWN))]
+    best = [(described.get(key) or Description(id), key) for key, id in islice(found.items(), _SHOWN)]
     return [Found(node.id, node.title, node.categories or [], int(side.degree[key])) for node, key in best]
 
 

@@ -90,9 +90,9 @@ class Service:
         async def compute(view: View) -> tuple[BaseModel, bool]:
             answer = await scoring.recommend(view, asked)
             # A list that has run out would be wrong as soon as anyone rates a new item.
-            return answer, answer.next_cursor is not None or len(answer.items) >= MAX_SERVED
+            return answer, answer.next_cursor is not None or len(asked.filters.served) + len(answer.items) >= MAX_SERVED
 
-        return await self._cached(repr((*asked[1:5], *asked.filters)), asked.user or "", "", compute)
+        return await self._cached(repr(tuple(asked)), asked.user or "", "", compute)
 
     async def similar_json(self, item: str, k: int, filters: Filters) -> bytes:
         async def compute(view: View) -> tuple[BaseModel, bool]:

@@ -2,7 +2,6 @@
 
 import re
 import time
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
@@ -61,16 +60,21 @@ def microseconds(moment: datetime) -> int:
 def read_timestamp(value: object) -> int | None:
     """ISO 8601 or epoch seconds or milliseconds, as microseconds. None for anything else."""
     if isinstance(value, str):
-        if not (len(value) == 8 and _BASIC_DATE.fullmatch(value)):
+        if ":" not in value and not (len(value) == 8 and _BASIC_DATE.fullmatch(value)):
             try:
-                return read_timestamp(float(value))
+                return _from_epoch(float(value))
             except ValueError:
                 pass
-        with suppress(ValueError):
+        try:
             return microseconds(datetime.fromisoformat(value))
-    elif isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e30:
-        return round(value * (SECOND if abs(value) < _MILLISECONDS_FROM else 1000))
-    return None
+        except ValueError:
+            return None
+    return _from_epoch(value) if isinstance(value, int | float) and not isinstance(value, bool) else None
+
+
+def _from_epoch(count: float) -> int | None:
+    size = abs(count)
+    return round(count * (SECOND if size < _MILLISECONDS_FROM else 1000)) if size < 1e30 else None
 
 
 def checked_timestamp(moment: int | None, written: object) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
 from sqlalchemy import Connection
@@ -19,38 +19,32 @@ from tastegraph.app.storage.database import Database
 from tastegraph.app.storage.revisions import read_state
 from tastegraph.app.storage.staged_catalogue import StagedDescriptions, StagedLinks
 from tastegraph.app.storage.staged_ratings import StagedRatings
-from tastegraph.app.storage.staging import Staged, staging
+from tastegraph.app.storage.staging import Counts, Staged, staging
 from tastegraph.models.scale import Scale
 
 
 @dataclass(frozen=True)
-class FileSummary:
+class _Tally(Counts):
+    skipped: int
+    """Rows with an empty rating, and bad rows."""
+    rows: int
+
+
+@dataclass(frozen=True)
+class FileSummary(_Tally):
     name: str
     kind: FileKind
     columns: str
-    rows: int
-    added: int
-    updated: int
-    unchanged: int
-    repeated: int
-    skipped: int
-    """Rows with an empty rating, and bad rows."""
     bad: int
     bad_examples: list[str]
 
 
 @dataclass(frozen=True)
-class Summary:
+class Summary(_Tally):
     """The counts are the sums over `files`."""
 
     dry_run: bool
     scale: tuple[float, float]
-    rows: int
-    added: int
-    updated: int
-    unchanged: int
-    repeated: int
-    skipped: int
     files: list[FileSummary]
 
 
@@ -80,9 +74,8 @@ def import_file(
             files.append(summary)
             shown = part.scale if isinstance(part, StagedRatings) else shown
             report(0.7)
-    counts = ("rows", "added", "updated", "unchanged", "repeated", "skipped")
-    totals = {count: sum(getattr(each, count) for each in files) for count in counts}
-    return Summary(options.dry_run, shown, files=files, **totals)
+    totals = {count.name: sum(getattr(each, count.name) for each in files) for count in fields(_Tally)}
+    return Summary(dry_run=options.dry_run, scale=shown, files=files, **totals)
 
 
 @contextmanager
@@ -108,9 +101,9 @@ def _stage(connection: Connection, source: Source, scale: Scale | None, report: 
         part = StagedDescriptions(connection, kind_of(kind), skipped.unless_all(file.rows(report, skipped)))
     counts = asdict(part.counts) | {"skipped": skipped.empty + skipped.bad}
     return part, FileSummary(
-        source.name,
-        kind,
-        file.describe_columns(),
+        name=source.name,
+        kind=kind,
+        columns=file.describe_columns(),
         rows=sum(counts.values()),
         bad=skipped.bad,
         bad_examples=skipped.examples,

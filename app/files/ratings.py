@@ -1,7 +1,7 @@
 """A ratings file, read into checked rows."""
 
 from collections.abc import Iterator
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from itertools import dropwhile
 from pathlib import Path
 
@@ -50,7 +50,7 @@ class RatingsFile:
     def rows(self, report: Report | None, skipped: Skipped, scale: Scale | None = None) -> Iterator[Row]:
         at_user, at_item, at_rating, at_time = self.columns
         needed, width, arrival = max(at_user, at_item, at_rating) + 1, self._width, now()
-        read_id = lru_cache(2**18)(lambda cell: parse_id(as_id(cell)))
+        read_id, read_date = cache(lambda cell: parse_id(as_id(cell))), self._dates.read
         read_rating = lru_cache(2**12)(partial(self._rating, scale))
         for line, cells in self._table.body(self._first_line, self.header, report, skipped):
             field = "row"
@@ -68,11 +68,11 @@ class RatingsFile:
                 field = "item"
                 item = read_id(cells[at_item])
                 field = "timestamp"
-                moment = UNDATED if at_time is None or at_time >= len(cells) else self._dates.read(cells[at_time])
+                moment = UNDATED if at_time is None or at_time >= len(cells) else read_date(cells[at_time])
             except InvalidInput as error:
                 skipped.reject(line, field, error)
             else:
-                yield line, user, item, rating, min(moment, arrival), moment > arrival
+                yield line, user, item, rating, moment if moment < arrival else arrival, moment > arrival
 
     def _date_cells(self) -> Iterator[str]:
         at, body = self.columns.timestamp, self._table.body(self._first_line, self.header)

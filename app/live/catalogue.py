@@ -46,27 +46,23 @@ class Catalogue:
     def __init__(self, users: Mapping[int, Description], items: Mapping[int, Description], num_items: int) -> None:
         self.user_keys: dict[str, int] = {}
         self.item_keys: dict[str, int] = {}
+        self.user_ids: dict[int, str] = {}
+        self.item_ids: dict[int, str] = {}
         self.items: dict[int, Description] = {}
         """A deleted item stays here, for the answers that were under way when it went."""
-        self._user_ids: dict[int, str] = {}
         self._categories: dict[str, _Shelf] = defaultdict(_Shelf)
         self._unlisted, self._num_items = _Shelf(), 0
         self.update(users, {key: items.get(key) for key in range(num_items)})
 
     def update(self, users: Mapping[int, Description | None], items: Mapping[int, Description | None]) -> None:
-        """None stands for one that was deleted. Its id may by now belong to a newer key."""
-        for key, user in users.items():
-            if user:
-                self.user_keys[user.id], self._user_ids[key] = key, user.id
-            elif (id := self._user_ids.pop(key, None)) and self.user_keys[id] == key:
-                del self.user_keys[id]
+        """None stands for one that was deleted."""
+        _rename(self.user_keys, self.user_ids, users)
+        _rename(self.item_keys, self.item_ids, items)
         for key, item in items.items():
             if old := self.items.get(key):
                 self._shelve(key, old, held=False)
-                if self.item_keys.get(old.id) == key:
-                    del self.item_keys[old.id]
             if item:
-                self.item_keys[item.id], self.items[key] = key, item
+                self.items[key] = item
                 self._shelve(key, item, held=True)
             self._unlisted.hold(key, not item or item.hidden)
         self._num_items = max(self._num_items, max(items, default=-1) + 1)
@@ -101,6 +97,15 @@ class Catalogue:
 
     def _keys_of(self, ids: Iterable[str]) -> Ints:
         return _keys(self.item_keys[id] for id in ids if id in self.item_keys)
+
+
+def _rename(keys: dict[str, int], ids: dict[int, str], nodes: Mapping[int, Description | None]) -> None:
+    """A deleted node's id may by now belong to a newer key."""
+    for key, node in nodes.items():
+        if node:
+            keys[node.id], ids[key] = key, node.id
+        elif (id := ids.pop(key, None)) and keys.get(id) == key:
+            del keys[id]
 
 
 def _keys(keys: Iterable[int]) -> Ints:

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, func, select
 from tastegraph.app.errors import InvalidInput
 from tastegraph.app.storage import tables
 from tastegraph.app.storage.database import Database
-from tastegraph.app.storage.revisions import DEFAULT_SCALE, read_state, revise
+from tastegraph.app.storage.revisions import read_state, revise
 from tastegraph.models.scale import Scale
 
 _USUAL_SCALES = {(0, 5), (0.5, 5), (1, 5), (0, 10), (0.5, 10), (1, 10), (0, 100), (1, 100)}
@@ -44,8 +44,6 @@ def find_stray(counts: Sequence[tuple[float, int]]) -> float | None:
 
     It is rare, and lies far beyond the rest or just outside a usual scale.
     """
-    if DEFAULT_SCALE.holds(counts[0][0]) and DEFAULT_SCALE.holds(counts[-1][0]):
-        return None
     total = sum(count for _, count in counts)
     rare = max(total // 100, 1) if total >= 20 else 0
     for ordered in (counts, counts[::-1]):

@@ -4,11 +4,28 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, Connection, Double, Integer, case, func, insert, or_, select, text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    ColumnElement,
+    Connection,
+    Double,
+    Integer,
+    Subquery,
+    case,
+    cast,
+    func,
+    insert,
+    or_,
+    select,
+    text,
+    true,
+)
 
 from tastegraph.app.errors import InvalidInput
 from tastegraph.app.storage import tables
-from tastegraph.app.storage.catalogue import ITEMS, USERS
+from tastegraph.app.storage.catalogue import ITEMS, USERS, Kind
 from tastegraph.app.storage.database import upsert
 from tastegraph.app.storage.ratings import merging, replaces
 from tastegraph.app.storage.revisions import DEFAULT_SCALE, MOST_LOGGED, Revision, State, read_state
@@ -23,19 +40,44 @@ _REPEATED, _ADDED, _UPDATED = range(3)
 
 
 def _columns() -> list[Column[Any]]:
-    types: dict[str, Any] = {"user_id": tables.Id, "item_id": tables.Id, "rating": Double(), "timestamp": BigInteger()}
-    return [*(Column(name, type) for name, type in types.items()), Column("stamped", Boolean)]
+    types: dict[str, Any] = {"user_number": Integer(), "item_number": Integer(), "rating": Double()}
+    types |= {"timestamp": BigInteger(), "stamped": Boolean()}
+    return [Column(name, type) for name, type in types.items()]
 
 
+# An id is staged once, numbered in order of arrival. Numbers sort and join faster than text.
+_named = {kind: temporary(f"named_{kind.name}s", Column("id", tables.Id)) for kind in (USERS, ITEMS)}
 _staged, _judged = temporary("staged", *_columns()), temporary("judged", *_columns(), Column("outcome", Integer))
 _stored = tables.ratings.c
+
+
+def _stage(connection: Connection, rows: Iterable[Row]) -> None:
+    users, items = dict[str, int](), dict[str, int]()
+    numbered = (
+        (line, users.setdefault(user, len(users)), items.setdefault(item, len(items)), rating, timestamp, stamped)
+        for line, user, item, rating, timestamp, stamped in rows
+    )
+    fill(connection, _staged, numbered)
+    for kind, ids in ((USERS, users), (ITEMS, items)):
+        fill(connection, _named[kind], enumerate(ids))
+
+
+def _as_one(user: ColumnElement[int], item: ColumnElement[int]) -> ColumnElement[int]:
+    """Postgres sorts several times faster when the first column has no ties."""
+    return cast(user, BigInteger) * 2**31 + item
+
+
+def _keys(kind: Kind) -> Subquery:
+    """The key of each staged id that is stored."""
+    named = _named[kind]
+    return select(named.c.line, kind.table.c.key).join_from(named, kind.table, kind.table.c.id == named.c.id).subquery()
 
 
 class StagedRatings:
     def __init__(self, connection: Connection, rows: Iterable[Row], scale: Scale | None = None) -> None:
         """`scale` stands in for the stored one in the checks that come before the merge."""
         self._connection = connection
-        fill(connection, _staged, rows)
+        _stage(connection, rows)
         rating = _staged.c.rating
         count, *found = connection.execute(select(func.count(), func.min(rating), func.max(rating))).one()
         if not count:
@@ -44,27 +86,30 @@ class StagedRatings:
         self._compared_at = state.token
         if scale:
             state.scale_low, state.scale_high = scale
-        elif state.scale_low is None:
+        elif state.scale_low is None and not all(map(DEFAULT_SCALE.holds, found)):
             self._refuse_stray()
         self._settle_scale(state)
         outcomes = dict.fromkeys((_REPEATED, _ADDED, _UPDATED), 0) | self._judge()
         self.counts = Counts(outcomes[_ADDED], outcomes[_UPDATED], count - sum(outcomes.values()), outcomes[_REPEATED])
 
     def merge(self, revision: Revision) -> None:
-        connection, row, users, items = self._connection, _judged.c, tables.users, tables.items
+        connection, row, users, items = self._connection, _judged.c, _keys(USERS), _keys(ITEMS)
         self._settle_scale(revision.state)
-        for kind in (USERS, ITEMS):
-            create_missing(connection, revision, kind, select(row[f"{kind.name}_id"].label("id"), row.line).subquery())
+        overtaken = revision.state.token != self._compared_at
+        for kind, named in _named.items():
+            # An id that has been deleted since comes back only if a rating of it is still to be written.
+            wanted = named.c.line.in_(select(row[f"{kind.name}_number"])) if overtaken else true()
+            create_missing(connection, revision, kind, select(named).where(wanted).subquery())
         keyed = (
             select(users.c.key, items.c.key, row.rating, row.timestamp, row.stamped)
-            .join_from(_judged, users, users.c.id == row.user_id)
-            .join(items, items.c.id == row.item_id)
+            .join_from(_judged, users, users.c.line == row.user_number)
+            .join(items, items.c.line == row.item_number)
             .where(row.outcome != _REPEATED)
-            .order_by(users.c.key, items.c.key)
+            .order_by(_as_one(users.c.key, items.c.key))
         )
         statement = upsert(connection.dialect.name, tables.ratings).from_select(_stored.keys(), keyed)
         # Postgres inserts twice as fast when it need not look for conflicts.
-        if self.counts.updated or revision.state.token != self._compared_at:
+        if self.counts.updated or overtaken:
             statement = merging(statement)
         if self.counts.added + self.counts.updated > MOST_LOGGED:
             with _indexing_afterwards(connection):
@@ -78,16 +123,16 @@ class StagedRatings:
 
     def _judge(self) -> dict[int, int]:
         """Each pair's latest row counts. Keep all but the rows that match what is stored, and count their outcomes."""
-        row, users, items = _staged.c, tables.users, tables.items
+        row, users, items = _staged.c, _keys(USERS), _keys(ITEMS)
         rank = func.row_number().over(
-            partition_by=(row.user_id, row.item_id), order_by=(row.timestamp.desc(), row.line.desc())
+            partition_by=_as_one(row.user_number, row.item_number), order_by=(row.timestamp.desc(), row.line.desc())
         )
         ranked = select(_staged, rank.label("rank")).subquery()
         repeated, new = ranked.c.rank > 1, _stored.user_key.is_(None)
         judged = (
             select(*(ranked.c[each.name] for each in row), case((repeated, _REPEATED), (new, _ADDED), else_=_UPDATED))
-            .outerjoin(users, users.c.id == ranked.c.user_id)
-            .outerjoin(items, items.c.id == ranked.c.item_id)
+            .outerjoin(users, users.c.line == ranked.c.user_number)
+            .outerjoin(items, items.c.line == ranked.c.item_number)
             .outerjoin(tables.ratings, (_stored.user_key == users.c.key) & (_stored.item_key == items.c.key))
             .where(or_(repeated, new, replaces(ranked.c)))
         )

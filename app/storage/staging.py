@@ -15,6 +15,12 @@ from tastegraph.app.storage.catalogue import Kind
 from tastegraph.app.storage.database import Database, bulk_load, writing
 from tastegraph.app.storage.revisions import Revision, revise
 
+_FOR_BULK_WORK = """
+    SELECT set_config(name, greatest(setting::int, 65536)::text, false), set_config('jit', 'off', false)
+    FROM pg_settings WHERE name = 'work_mem'
+"""
+"""For one connection. With the usual 4 MiB, joins and sorts go to disk in many passes; compiling never pays here."""
+
 
 @dataclass(frozen=True)
 class Counts:
@@ -40,6 +46,8 @@ def staging(database: Database, *, dry_run: bool = False) -> Iterator[tuple[Conn
         # Closing the connection for good is what drops its temporary tables, whatever happens.
         connection.detach()
         with writing(connection, lock=False):
+            if not database.is_sqlite:
+                connection.exec_driver_sql(_FOR_BULK_WORK)
             yield connection, parts
         if not dry_run:
             with writing(connection), revise(connection) as revision:

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.service.conftest import about, detail, listed, ok, predict, rate
+from tests.service.conftest import ADMIN, about, detail, listed, ok, predict, rate
 
 
 def test_put_replaces_and_patch_and_post_change_what_is_given(api):
@@ -161,3 +161,27 @@ def test_the_movielens_100k_layouts_are_known_by_name(local):
         False,
     ]
     assert ok(api.get("/users/5"))["features"] == {"age": 40, "gender": "F", "occupation": "pilot"}
+
+
+def test_search_gives_an_exact_id_and_then_the_most_rated_that_hold_every_word(local):
+    api = local.client()
+    ok(api.post("/items", json=[{"item": f"f{n}", "title": f"Film {n}"} for n in range(2500)]))
+    ok(
+        api.post(
+            "/ratings", json=[{"user": f"u{u}", "item": f"f{n}", "rating": 3} for n in (24, 2400) for u in range(n)]
+        )
+    )
+    api.delete("/items/f240")
+
+    def found(text, kind="item"):
+        return [
+            each["id"]
+            for each in ok(api.get("/admin/search", params={"text": text, "kind": kind}, headers=ADMIN))["found"]
+        ]
+
+    assert found("24 FILM") == ["f2400", "f24", "f124", "f224", *(f"f{n}" for n in range(241, 249))]
+    assert found("f24")[:3] == ["f24", "f2400", "f241"]
+    assert found("film 2499") == ["f2499"]
+    assert found("f240") == [f"f{n}" for n in range(2400, 2410)]
+    assert found("nothing") == []
+    assert found("u239", "user") == ["u239", *(f"u{n}" for n in range(2390, 2400))]

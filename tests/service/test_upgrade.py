@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from alembic import command
 from alembic.config import Config
+from alembic.script import ScriptDirectory
 from sqlalchemy import MetaData, create_engine, delete, insert, select
 
 from tastegraph.app.settings import Settings
@@ -18,6 +19,7 @@ from tastegraph.app.storage.schema import VERSION_TABLE
 from tests.service.conftest import ADMIN, listed, ok
 
 RELEASED = Path(__file__).with_name("released")
+LATEST = ScriptDirectory(str(files("tastegraph.migrations"))).get_current_head()
 
 
 def restore(site, schema):
@@ -48,7 +50,8 @@ def holds(now, then):
 @pytest.mark.parametrize("schema", [path.stem for path in RELEASED.glob("*.json")])
 def test_a_released_database_and_its_model_give_the_same_answers_after_an_upgrade(site, schema):
     restore(site, schema)
-    assert "tastegraph migrate" in site.refused("models", "list")
+    if schema != LATEST:
+        assert "tastegraph migrate" in site.refused("models", "list")
     api = site.client()
     for url, then in json.loads((RELEASED / f"{schema}.json").read_text()).items():
         assert holds(ok(api.get(url)), then), url

@@ -54,8 +54,9 @@ class Side:
             start=matrix.indptr[:-1].astype(np.int64),
             degree=np.diff(matrix.indptr).astype(np.int64),
             total=matrix @ np.ones(matrix.shape[1]),
-            neighbours=matrix.indices.astype(np.int32),
-            values=matrix.data.astype(np.float32),
+            # With room from the start, or the first write would wait for the whole pool to be copied.
+            neighbours=padded(matrix.indices.astype(np.int32, copy=False), matrix.nnz + 1),
+            values=padded(matrix.data.astype(np.float32, copy=False), matrix.nnz + 1),
         )
         self._capacity = self.rows.degree.copy()
         self._used: int = matrix.nnz

@@ -7,7 +7,7 @@ import numpy as np
 
 from tastegraph.models.arrays import Flags, Floats, Ints, kernel, padded, top
 from tastegraph.models.content import Content
-from tastegraph.models.graph import RatingGraph, Rows
+from tastegraph.models.graph import RatingGraph
 from tastegraph.models.model import Model
 from tastegraph.models.scale import Scale
 
@@ -118,7 +118,9 @@ class Retriever:
             if (mean, deviation) != self._moments:
                 self._moments, self._current_below[:] = (mean, deviation), 0
             likes = self._likes[: items.size]
-            _count_likes(likes, self._current_below, items.writes, items.rows, mean, deviation, self._scale.liked)
+            stale = np.flatnonzero(items.writes[: items.size] >= self._current_below[: items.size])
+            likes[stale] = _likes(items.total[stale], items.degree[stale], mean, deviation, self._scale.liked)
+            self._current_below[stale] = items.writes[stale] + 1
             newcomers, unrated = _without_weights(items.degree, self._trained, self._content.flags())
             newcomers = newcomers[
                 top(items.degree[newcomers].astype(float), _MOST_NEWCOMERS * int(self._trained.any()))
@@ -158,14 +160,11 @@ def _add_scaled(scores: Floats, more: Floats, weight: np.float32) -> None:
 
 
 @kernel
-def _count_likes(
-    likes: Floats, current_below: Ints, writes: Ints, rows: Rows, mean: float, deviation: float, liked: float
-) -> None:
-    for item in range(len(likes)):
-        if writes[item] >= current_below[item]:
-            shrunk = (rows.total[item] + 5 * mean) / (rows.degree[item] + 5)
-            likes[item] = (rows.degree[item] + 0.1) * _like_chance(shrunk, liked, deviation)
-            current_below[item] = writes[item] + 1
+def _likes(totals: Floats, degrees: Ints, mean: float, deviation: float, liked: float) -> Floats:
+    likes = np.empty(len(totals))
+    for at in range(len(totals)):
+        likes[at] = (degrees[at] + 0.1) * _like_chance((totals[at] + 5 * mean) / (degrees[at] + 5), liked, deviation)
+    return likes
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Our routes beside an empty one and ALS, and import beside bare COPY: one worker, ML-1M, Postgres and Redis.
+"""Our routes beside an empty one and ALS: one worker, ML-1M, Postgres and Redis.
 
 python -m benchmarks.routes DATA [--plot docs/latency.png]
 """
@@ -7,7 +7,6 @@ import argparse
 import itertools
 import json
 import random
-import subprocess
 import sys
 import tempfile
 import threading
@@ -18,11 +17,10 @@ from pathlib import Path
 from typing import Any
 
 import httpx
-import psycopg
 
 from benchmarks import servers
 from benchmarks.command import COMMAND, environment, serving, tastegraph
-from benchmarks.datasets import read, standard, write
+from benchmarks.datasets import read, standard
 from benchmarks.load import Load, load, print_ratio
 from tastegraph.app.values import Rating
 
@@ -102,7 +100,7 @@ def plot(loaders: dict[str, Loader], path: Path) -> None:
 
     figure, axes = pyplot.subplots(figsize=(8, 4.2), layout="constrained")
     for name, loader in loaders.items():
-        points = [loader(connections=2**power, seconds=1) for power in (7, *range(8))][1:]
+        points = [loader(connections=2**power, seconds=2) for power in (7, *range(8))][1:]
         axes.plot([each.rate for each in points], [each.p99 for each in points], marker="o", label=name)
     axes.set(xlabel="Answers a second, from 1 to 128 connections", ylabel="p99 latency, ms", yscale="log")
     axes.grid(alpha=0.3)
@@ -153,39 +151,6 @@ def race_routes(train: Path, settings: dict[str, Any], picture: Path | None) -> 
         race("`POST /ratings`, to empty", empty, writes)
 
 
-def race_import(path: Path, folder: Path, postgres: str) -> None:
-    """The same rows in the same order, into the same table with its indexes."""
-    rows, rng = read(path), random.Random(0)
-    rows = [row._replace(timestamp=rng.randrange(10**9, 16 * 10**8) * 10**6) for row in rows]
-    ours, bare = write(rows, folder / "dated.csv"), folder / "bare.tsv"
-    bare.write_text("".join(f"{row.user}\t{row.item}\t{row.rating}\t{row.timestamp}\tf\n" for row in rows))
-    url, copy = f"{postgres}/imports", f"\\copy tastegraph_ratings FROM '{bare}'"
-
-    def seconds(work: Callable[[], object]) -> float:
-        with psycopg.connect(f"{postgres}/postgres", autocommit=True) as admin:
-            for statement in ("DROP DATABASE IF EXISTS imports", "CREATE DATABASE imports", "CHECKPOINT"):
-                admin.execute(statement)
-        tastegraph("migrate", home=folder, database_url=url)
-        started = time.monotonic()
-        work()
-        return time.monotonic() - started
-
-    rounds = [
-        (
-            seconds(lambda: subprocess.run([servers.find("psql"), "--quiet", url, "--command", copy], check=True)),
-            seconds(lambda: tastegraph("import", ours, home=folder, database_url=url)),
-        )
-        for _ in range(_ROUNDS)
-    ]
-    print_ratio(
-        f"Import of {len(rows):,} ratings, to bare COPY",
-        [each[0] for each in rounds],
-        [each[1] for each in rounds],
-        "s",
-        lower=True,
-    )
-
-
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -212,7 +177,6 @@ def main(arguments: list[str] | None = None) -> None:
             tastegraph("import", train, **settings)
             tastegraph("train", **settings)
         race_routes(train, settings, options.plot)
-        race_import(train, Path(folder), postgres.url)
 
 
 if __name__ == "__main__":

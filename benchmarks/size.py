@@ -20,6 +20,7 @@ import psutil
 
 from benchmarks import servers
 from benchmarks.command import AWAY, COMMAND, environment, serving
+from tastegraph.models.pipeline import default_budget
 from tastegraph.models.ratings import Ratings
 
 SIZES = {
@@ -65,7 +66,7 @@ def command(*arguments: object, **settings: object) -> tuple[float, float]:
     return time.monotonic() - started, int(peak) * 1024 / 1e9
 
 
-def median_ms(ask: Callable[[], httpx.Response], seconds: float = 1) -> float:
+def median_ms(ask: Callable[[], httpx.Response], seconds: float = 1.5) -> float:
     times, started = list[float](), time.monotonic()
     while not times or time.monotonic() - started < seconds:
         times.append(ask().raise_for_status().elapsed.total_seconds())
@@ -84,9 +85,10 @@ def time_routes(client: httpx.Client, ratings: Ratings, *, hubs: bool) -> Figure
     def get(path: str, **query: Any) -> httpx.Response:
         return client.get(path, params=query)
 
-    def rate_and_predict() -> httpx.Response:
-        client.post("/ratings", json={"user": (who := user()), "item": (what := item()), "rating": rng.randint(1, 5)})
-        return get("/predict", user=who, item=what)
+    def just_rated() -> dict[str, str]:
+        pair = {"user": user(), "item": item()}
+        client.post("/ratings", json={**pair, "rating": rng.randint(1, 5)}).raise_for_status()
+        return pair
 
     def switch(version: int) -> httpx.Response:
         client.post(f"/admin/models/{version}/activate").raise_for_status()
@@ -94,11 +96,12 @@ def time_routes(client: httpx.Client, ratings: Ratings, *, hubs: bool) -> Figure
 
     routes: dict[str, Callable[[], httpx.Response]] = {
         "`GET /predict`": lambda: get("/predict", user=user(), item=item()),
-        "`GET /predict` just after a rating": rate_and_predict,
+        "`GET /predict` just after a rating": lambda: get("/predict", **just_rated()),
         "`POST /predict`, 1,000 pairs": lambda: client.post(
             "/predict", json={"pairs": [{"user": user(), "item": item()} for _ in range(1000)]}
         ),
         "`GET /recommend`": lambda: get(f"/recommend/{user()}"),
+        "just after a rating": lambda: get(f"/recommend/{just_rated()['user']}"),
         "with a rare category": lambda: get(f"/recommend/{user()}", category="c99"),
         "with `min_rating=4`": lambda: get(f"/recommend/{user()}", min_rating=4),
         "with `k=1000`": lambda: get(f"/recommend/{user()}", k=1000),
@@ -125,7 +128,7 @@ def time_routes(client: httpx.Client, ratings: Ratings, *, hubs: bool) -> Figure
     return figures | {f"{name}, ms": median_ms(ask, 0) for name, ask in once.items()}
 
 
-def measure(name: str, folder: Path, budget: float, settings: dict[str, Any]) -> Figures:
+def measure(name: str, folder: Path, share: float, settings: dict[str, Any]) -> Figures:
     users, items, count = SIZES[name]
     ratings, figures = power_law(users, items, count, hubs=name == "hubs"), Figures()
     with (folder / "ratings.csv").open("w") as file:
@@ -141,7 +144,8 @@ def measure(name: str, folder: Path, budget: float, settings: dict[str, Any]) ->
     for format in ("csv", "jsonl", "parquet") if name in ("10k", "1m") else ():
         figures[f"Export to {format}, s"], _ = command("export", folder / f"out.{format}", **settings)
         figures[f"Import of that {format} again, s"], _ = command("import", folder / f"out.{format}", **settings)
-    figures["Training with that budget, s"], figures["Training, GB"] = command("train", "--budget", budget, **settings)
+    budget = figures["Budget for training, s"] = max(share * default_budget(len(ratings)), 20)
+    figures["Training, s"], figures["Training, GB"] = command("train", "--budget", budget, **settings)
     command("models", "export", 1, folder / "model", **settings)
     command("models", "import", folder / "model", **settings)
     figures["`--help`, s"], _ = command("--help")
@@ -150,6 +154,7 @@ def measure(name: str, folder: Path, budget: float, settings: dict[str, Any]) ->
         figures["Start-up, s"] = time.monotonic() - started
         client.headers["Authorization"] = f"Bearer {settings['admin_key']}"
         (server,) = (each for each in psutil.Process().children() if "serve" in each.cmdline())
+        figures["Worker once started, GB"] = server.memory_info().rss / 1e9
         figures |= time_routes(client, ratings, hubs=name == "hubs")
         status = dict(line.split(":") for line in Path(f"/proc/{server.pid}/status").read_text().splitlines())
         figures["Worker at its peak, GB"] = int(status["VmHWM"].split()[0]) * 1024 / 1e9
@@ -162,7 +167,7 @@ def plot(results: dict[str, Figures], path: Path) -> None:
     names = [name for name in ("10k", "1m", "10m") if name in results]
     panels = {
         "Seconds": ["Import, s", "Start-up, s"],
-        "Median milliseconds": ["`GET /predict`, ms", "`GET /recommend`, ms"],
+        "Median milliseconds": ["`GET /predict`, ms", "`GET /recommend`, ms", "`GET /similar`, ms"],
         "Peak GB": ["Training, GB", "Worker at its peak, GB", "Import, GB"],
     }
     figure, row = pyplot.subplots(1, 3, figsize=(10, 3.2), layout="constrained")
@@ -178,17 +183,20 @@ def plot(results: dict[str, Figures], path: Path) -> None:
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
-    parser.add_argument("--budget", type=float, default=40, help="Seconds of training for each, far below the default.")
+    parser.add_argument("--share", type=float, default=1 / 16, help="Of the default budget, to train each for.")
     parser.add_argument("--plot", type=Path)
     options, results = parser.parse_args(arguments), {}
     for name in options.sizes:
         with tempfile.TemporaryDirectory() as folder, servers.postgres_server() as postgres:
             settings = {"home": folder, "database_url": f"{postgres.url}/postgres", "admin_key": "key"}
-            results[name] = measure(name, Path(folder), options.budget, settings)
+            results[name] = measure(name, Path(folder), options.share, settings)
             print(name, json.dumps(results[name]), file=sys.stderr, flush=True)
+    if {"1m", "10m"} <= results.keys():
+        growth = {key: figure / results["1m"][key] for key, figure in results["10m"].items()}
+        results["10m / 1m"] = growth
     print("| |", *(f"{name} |" for name in results), f"\n|---|{'---|' * len(results)}")
     for key in max(results.values(), key=len):
-        cells = (f"{float(f'{each[key]:.2g}'):,g}" if key in each else "" for each in results.values())
+        cells = (f"{float(f'{each[key]:.3g}'):,g}" if key in each else "" for each in results.values())
         print(f"| {key} |", *(f"{cell} |" for cell in cells))
     if options.plot:
         plot(results, options.plot)

@@ -3,8 +3,8 @@
 A subgraph is used once, so sorting its edges into rows would cost more than the product does.
 """
 
-from dataclasses import dataclass
-from functools import cache, cached_property
+from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -29,6 +29,7 @@ class Edges:
     columns: Ints
     weights: Floats
     height: int
+    _copies: dict[torch.device, list[Tensor]] = field(default_factory=dict, init=False)
 
     def __matmul__(self, dense: Dense) -> Dense:
         """On a CPU this is compiled. Elsewhere it is stock torch."""
@@ -39,14 +40,12 @@ class Edges:
         return _Product.apply(dense, self) if dense.is_cpu else self.portable_product(dense)  # type: ignore[no-untyped-call]
 
     def portable_product(self, dense: Tensor) -> Tensor:
-        rows, columns, weights = (each.to(dense.device) for each in self._tensors)
+        if dense.device not in self._copies:
+            arrays = self.rows.view(np.int32), self.columns.view(np.int32), self.weights
+            self._copies[dense.device] = [torch.from_numpy(each).to(dense.device) for each in arrays]
+        rows, columns, weights = self._copies[dense.device]
         messages = dense.index_select(0, columns) * weights[:, None]
         return dense.new_zeros(self.height, dense.shape[1]).index_add_(0, rows, messages)
-
-    @cached_property
-    def _tensors(self) -> list[Tensor]:
-        indices = self.rows.view(np.int32), self.columns.view(np.int32)
-        return [torch.from_numpy(each) for each in (*indices, self.weights)]
 
 
 class _Product(torch.autograd.Function):

@@ -39,7 +39,7 @@ async function start(page) {
   fill(
     page,
     h("div", { class: "heading" }, h("h1", {}, "Explore"), h("a", { class: "button", href: link("explore", { visitor: 1 }) }, "Try an anonymous history")),
-    h("div", { class: "two" }, card("Users", users.nodes), card("Items", items.nodes)),
+    h("div", { class: "two uneven" }, card("Users", users.nodes), card("Items", items.nodes)),
   );
 }
 
@@ -55,7 +55,7 @@ async function itemPage(page, id) {
   fill(
     page,
     h("h1", {}, nameOf(item)),
-    h("div", { class: "two" }, card("About it", h("dl", {}, terms)), card("Similar items", h("ol", { class: "list" }, others))),
+    h("div", { class: "two uneven" }, card("About it", h("dl", {}, terms)), card("Similar items", h("ol", { class: "list" }, others))),
   );
 }
 

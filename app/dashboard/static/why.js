@@ -3,7 +3,7 @@ import { MEMBERS, colourOf, columns, meters, painted, responsive } from "./chart
 import { card, fill, h, link, note, percent, stat, svg } from "./dom.js";
 
 const ROW = 30;
-const signed = (value) => `${value < 0 ? "−" : "+"}${Math.abs(value).toFixed(3)}`;
+const signed = (value) => `${value < 0 ? "−" : "+"}${Math.abs(value).toLocaleString("en", { maximumSignificantDigits: 2 })}`;
 
 /** Users down the left and items down the right, with the pair at the top. */
 function drawing({ nodes, edges }, scale, predicted) {

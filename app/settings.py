@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import secrets
 import tempfile
 from contextlib import suppress
@@ -26,7 +27,7 @@ class Settings(BaseSettings):
     home: Path = Field(default_factory=lambda: user_data_path("tastegraph", appauthor=False))
     database_url: SecretStr | None = None
     redis_url: SecretStr | None = None
-    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
+    device: str = "auto"
     scale: Annotated[Scale | None, NoDecode] = None
     api_key: SecretStr | None = None
     admin_key: SecretStr | None = None
@@ -47,6 +48,13 @@ class Settings(BaseSettings):
     @classmethod
     def _absolute(cls, home: Path) -> Path:
         return home.expanduser().absolute()
+
+    @field_validator("device")
+    @classmethod
+    def _known_device(cls, name: str) -> str:
+        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
+            raise ValueError(f"write auto, cpu, cuda or cuda:N, not {name!r}")
+        return name
 
     @field_validator("scale", mode="before")
     @classmethod

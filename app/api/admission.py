@@ -1,4 +1,6 @@
-"""What a worker takes on: how large a body may be, and how many requests may be under way at once."""
+"""What a worker takes on: a readable address, a body within its limit, and only so many requests at once."""
+
+from urllib.parse import unquote_to_bytes
 
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -21,6 +23,8 @@ class Admission:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
+        if not _is_utf8(scope["raw_path"] + b"?" + scope["query_string"]):
+            return await problem(422, "The address is not UTF-8. Percent-encode ids as UTF-8.")(scope, receive, send)
         large = False
         if scope["method"] != "GET":
             headers = dict(scope["headers"])
@@ -41,6 +45,15 @@ class Admission:
             await self._app(scope, receive, send)
         finally:
             self._requests, self._large = self._requests - 1, self._large - large
+
+
+def _is_utf8(address: bytes) -> bool:
+    """The server would replace what is not, and so take different ids for one."""
+    try:
+        (unquote_to_bytes(address) if b"%" in address else address).decode()
+    except UnicodeDecodeError:
+        return False
+    return True
 
 
 def _limited(receive: Receive, limit: int) -> Receive:

@@ -1,9 +1,10 @@
-"""A busy route's parameters, checked by one pydantic model.
+"""A route's parameters, checked by one pydantic model.
 
 FastAPI checks each parameter by itself, which for ten of them takes longer than all the rest of a cached request.
 """
 
 from collections import defaultdict
+from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any, Generic, TypeVar
 from urllib.parse import parse_qsl
@@ -12,16 +13,20 @@ from fastapi import Request
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ValidationError
 
+from tastegraph.app.errors import InvalidInput, quoted
+
 M = TypeVar("M", bound=BaseModel)
 P = TypeVar("P", bound=BaseModel)
 
 _REMEMBERED_BYTES = 200
+_MOST_COMPARED, _LONGEST_NAME = 10, 30
 
 
 class Parameters(Generic[M]):
     def __init__(self, query: type[M], path: type[BaseModel] | None = None) -> None:
         self._query, self._path = query, path
         described = [*(_describe(path, "path") if path else ()), *_describe(query, "query")]
+        self._names = list(query.model_fields)
         self._repeatable = {each["name"] for each in described if each["schema"].get("type") == "array"}
         # With the id in the path, the same few queries come again and again.
         self._remembered = lru_cache(256)(self._parse)
@@ -35,12 +40,19 @@ class Parameters(Generic[M]):
 
     def _parse(self, query: bytes) -> M:
         given: dict[str, Any] = defaultdict(list)
+        strangers = 0
         for name, value in parse_qsl(query.decode(errors="replace"), keep_blank_values=True):
             if name in self._repeatable:
                 given[name].append(value)
-            else:
+            elif name in self._names:
                 given[name] = value
+            elif (strangers := strangers + 1) <= _MOST_COMPARED and (meant := self._meant(name)):
+                # Ignoring a misspelt filter would give a wrong answer. Other names, such as a proxy's, do no harm.
+                raise InvalidInput(f"{quoted(name)}: there is no such parameter; did you mean {meant}?")
         return _checked(self._query, dict(given), "query")
+
+    def _meant(self, name: str) -> str | None:
+        return next(iter(get_close_matches(name[:_LONGEST_NAME].lower(), self._names, 1, 0.75)), None)
 
     def path_id(self, request: Request) -> str:
         assert self._path

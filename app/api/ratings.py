@@ -2,12 +2,13 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Request
 from fastapi import Body as InBody
 from pydantic import BaseModel, Discriminator, Field, Tag
 
 from tastegraph.app import cursors
 from tastegraph.app.api.fields import MAX_BATCH, Body, Id, ItemId, Timestamp, UserId, service_of
+from tastegraph.app.api.parameters import Parameters
 from tastegraph.app.errors import InvalidInput, naming
 from tastegraph.app.storage import deletion
 from tastegraph.app.storage import ratings as stored
@@ -51,6 +52,16 @@ class RatingsPage(BaseModel):
     next_cursor: str | None
 
 
+class RatingsQuery(BaseModel):
+    user: UserId | None = None
+    item: ItemId | None = None
+    limit: int = Field(100, ge=1, le=MAX_BATCH)
+    cursor: str | None = None
+
+
+_LISTING = Parameters(RatingsQuery)
+
+
 @router.post("/ratings")
 async def rate(request: Request, body: Annotated[OneOrMany, InBody()]) -> Accepted:
     """Store one rating or an array of them, all or nothing. New users and items are created."""
@@ -59,20 +70,15 @@ async def rate(request: Request, body: Annotated[OneOrMany, InBody()]) -> Accept
     return Accepted(accepted=len(rows), changed=await service_of(request).rate(rows))
 
 
-@router.get("/ratings")
-async def list_ratings(
-    request: Request,
-    user: UserId | None = None,
-    item: ItemId | None = None,
-    limit: Annotated[int, Query(ge=1, le=MAX_BATCH)] = 100,
-    cursor: str | None = None,
-) -> RatingsPage:
+@router.get("/ratings", openapi_extra=_LISTING.schema)
+async def list_ratings(request: Request) -> RatingsPage:
     """A user's ratings, an item's, or one pair's, newest first."""
-    if user is None and item is None:
+    asked = _LISTING.query(request)
+    if asked.user is None and asked.item is None:
         raise InvalidInput("user, item: give at least one of them")
     with naming("cursor"):
-        after = cursors.read_position(cursor) if cursor else None
-    rows, end = await service_of(request).stored(stored.list_ratings, user, item, limit, after)
+        after = cursors.read_position(asked.cursor) if asked.cursor else None
+    rows, end = await service_of(request).stored(stored.list_ratings, asked.user, asked.item, asked.limit, after)
     return RatingsPage(
         ratings=[
             StoredRating(user=row.user, item=row.item, rating=row.rating, timestamp=format_timestamp(row.timestamp))

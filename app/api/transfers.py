@@ -15,6 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic_core import to_json
 
 from tastegraph.app.api.fields import service_of
+from tastegraph.app.api.parameters import Parameters
 from tastegraph.app.errors import TastegraphError, Unavailable
 from tastegraph.app.files.importing import Summary
 from tastegraph.app.files.kinds import DateOrder, ExportFormat, FileKind, ImportOptions
@@ -68,6 +69,14 @@ class ImportWithProgress(ImportQuery):
     )
 
 
+class ExportQuery(BaseModel):
+    kind: FileKind = "ratings"
+    format: ExportFormat = "csv"
+
+
+_EXPORT = Parameters(ExportQuery)
+
+
 @router.post("/import", response_model=Summary, responses={200: {"content": {_LINES: _FILE}}}, openapi_extra=_UPLOAD)
 async def import_file(request: Request, query: Annotated[ImportWithProgress, Query()]) -> Summary | StreamingResponse:
     """Import the file that is the body, all or nothing, as `tastegraph import` does."""
@@ -88,18 +97,20 @@ async def preview_file(request: Request, query: Annotated[ImportQuery, Query()])
     "/export",
     response_class=StreamingResponse,
     responses={200: {"content": dict.fromkeys(_MEDIA_TYPES.values(), _FILE)}},
+    openapi_extra=_EXPORT.schema,
 )
-async def export_file(request: Request, kind: FileKind = "ratings", format: ExportFormat = "csv") -> StreamingResponse:
+async def export_file(request: Request) -> StreamingResponse:
     """Everything of one kind, as of one moment, in a file that imports back as the same data."""
+    asked = _EXPORT.query(request)
     # By way of a file, so that a failure has a status and a slow client holds no transaction open.
     with tempfile.TemporaryDirectory(prefix="tastegraph-") as folder:
-        path = Path(folder, f"{kind}.{format}")
-        await _transfers(request).export_file(path, kind, format)
+        path = Path(folder, f"{asked.kind}.{asked.format}")
+        await _transfers(request).export_file(path, asked.kind, asked.format)
         headers = {
             "Content-Disposition": f'attachment; filename="{path.name}"',
             "Content-Length": str(path.stat().st_size),
         }
-        return StreamingResponse(_chunks(path.open("rb")), headers=headers, media_type=_MEDIA_TYPES[format])
+        return StreamingResponse(_chunks(path.open("rb")), headers=headers, media_type=_MEDIA_TYPES[asked.format])
 
 
 async def _received(request: Request) -> IO[bytes]:

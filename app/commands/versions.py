@@ -31,12 +31,17 @@ def list_() -> None:
             format_timestamp(each.created_at // SECOND * SECOND),
             ", ".join(each.members) + ("" if each.origin_token else " (from other data)"),
             each.metrics.get("ratings"),
-            min(each.metrics.get("held_out_rmse", {}).values(), default=None),
+            _best(each.metrics.get("held_out_rmse", {})),
             {True: "passed", False: "held back", None: None}[each.metrics.get("gate", {}).get("passed")],
         ]
         for each in versions
     ]
     print_table(["Version", "Created", "Models", "Ratings", "Best held-out RMSE", "Gate"], rows)
+
+
+def _best(errors: dict[str, float]) -> str | None:
+    """With its model's name: a version that retrained one member has that one's error alone."""
+    return next((f"{errors[name]:.4f} ({name})" for name in sorted(errors, key=errors.__getitem__)), None)
 
 
 @group.command()

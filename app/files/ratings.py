@@ -1,5 +1,6 @@
 """A ratings file, read into checked rows."""
 
+import re
 from collections.abc import Iterator
 from functools import cache, lru_cache, partial
 from itertools import dropwhile
@@ -17,11 +18,13 @@ from tastegraph.app.storage.staged_ratings import Row
 from tastegraph.app.values import MAX_RATING, UNDATED, now, parse_id
 from tastegraph.models.scale import Scale
 
+_WHOLE_FLOAT = re.compile(r"\d+\.0+")
+
 
 class RatingsFile:
     def __init__(self, source: Source) -> None:
         self._table, options = source.table(min_width=3), source.options
-        self._dates = DateColumn(self._date_cells, options.date_order)
+        self._dates = DateColumn(lambda: self._cells(self.columns.timestamp), options.date_order)
         given = columns.parse_option(options.columns) if options.columns else None
         if not (sample := _from_first_row(self._table)):
             raise InvalidInput("there are no ratings in it: a row needs a user, an item and a rating")
@@ -35,6 +38,8 @@ class RatingsFile:
         else:
             self.columns = columns.from_values([[number(cell) for cell in cells] for _, cells in sample])
         self._width = len(self.header) if self.header else None if given else 4
+        if not given:
+            self._refuse_ids_as_floats([cells for _, cells in sample[bool(self.header) :]])
 
     def describe_columns(self) -> str:
         return ", ".join(
@@ -74,8 +79,25 @@ class RatingsFile:
             else:
                 yield line, user, item, rating, moment if moment < arrival else arrival, moment > arrival
 
-    def _date_cells(self) -> Iterator[str]:
-        at, body = self.columns.timestamp, self._table.body(self._first_line, self.header)
+    def _refuse_ids_as_floats(self, sample: list[list[str]]) -> None:
+        """Data frames write 196 as 196.0, which here is another id. No export writes a rating in that way."""
+
+        def floats(at: int) -> list[str]:
+            return [cells[at] for cells in sample if at < len(cells) and _WHOLE_FLOAT.fullmatch(cells[at])]
+
+        for role, at in (("user", self.columns.user), ("item", self.columns.item)):
+            if (
+                floats(self.columns.rating)
+                and floats(at)
+                and all(map(_WHOLE_FLOAT.fullmatch, filter(None, self._cells(at))))
+            ):
+                raise InvalidInput(
+                    f"every {role} id is written like {quoted(floats(at)[0])}, which is another id than the whole "
+                    "number. Write them without the point or, to keep them as they are, name the columns with --columns"
+                )
+
+    def _cells(self, at: int | None) -> Iterator[str]:
+        body = self._table.body(self._first_line, self.header)
         return (cells[at] for _, cells in body if at is not None and at < len(cells))
 
     def _rating(self, scale: Scale | None, text: str) -> float | None:

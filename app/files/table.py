@@ -40,7 +40,7 @@ class Skipped:
         if isinstance(error, Ambiguous):
             raise InvalidInput(message) from None
         if not self.bad_allowed:
-            raise InvalidInput(f"{message}. Correct it, or leave such rows out with --skip-bad-rows") from None
+            raise InvalidInput(f"{message}. To leave such rows out, give --skip-bad-rows") from None
         self.bad += 1
         self.examples += [message][: _EXAMPLES - len(self.examples)]
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.service.conftest import about, detail, listed, ok, predict, rate, stored
+from tests.service.conftest import ADMIN, about, detail, listed, ok, predict, rate, stored
 
 
 def test_an_empty_database_answers(api):
@@ -79,8 +79,16 @@ def test_bad_queries_are_named(local):
         "/recommend/a%0A": "user",
         "/recommend/%00": "user",
         "/recommend/": "user",
+        "/recommend/a?categories=Horror": "'categories'",
+        "/similar/a?minRating=4": "'minRating'",
+        "/predict?user=a&item=b&models=igmc": "'models'",
+        "/ratings?user=a&items=b": "'items'",
     }.items():
         assert detail(api.get(url)).startswith(f"{field}: ")
     assert detail(api.post("/predict", json={"pairs": [{"user": "a"}]})).startswith("pairs[0].item")
+    assert "did you mean kind?" in detail(api.get("/admin/export?kinds=items", headers=ADMIN))
+    assert ok(api.get("/recommend/a?_=1&utm_source=mail")) == ok(api.get("/recommend/a"))
+    for url in ("/items/%FF", "/recommend/Zo%EB", "/predict?user=Zo%EB&item=a"):
+        assert "not UTF-8" in detail(api.get(url))
     assert detail(api.get("/nowhere"), 404)
     assert detail(api.put("/predict"), 405)

@@ -72,6 +72,7 @@ REFUSALS = {
     "007,1,1585872000,4\n007,2,1585872001,5\n": "--columns",
     "007,4.5,12\n007,3,15\n": "--columns",
     "0,007,a,4,1585872000\n": "5 columns",
+    "user,item,rating\n007,1.0,4.0\n007,2.0,3.5\n": "every item id is written like '1.0'",
     "007,é,4\n".encode("latin-1"): "--encoding",
 }
 
@@ -89,6 +90,16 @@ def test_gzip_and_the_options_that_settle_doubt(local):
     assert stored(local.client(), user="007") == CLEAN
     assert "gzip" in local.refused("import", local.file(gzip.compress(ROWS.encode())[:-9], "cut.gz"))
     assert "no such file" in local.refused("import", "absent.csv")
+
+
+def test_ids_with_a_point_stay_as_written_where_they_cannot_be_floats_or_are_confirmed(local):
+    for text, *options in (
+        ["a,1.0,4.0\na,1,3.0\n"],
+        ["b,1.0,4\nb,2.0,3\n"],
+        ["c,1.0,4.0\n", "--columns=user,item,rating"],
+    ):
+        local.run("import", local.file("user,item,rating\n" + text), *options)
+    assert sorted(row[0] for row in stored(local.client(), item="1.0")) == ["a", "b", "c"]
 
 
 def test_a_bad_file_is_refused_with_its_cause_and_stores_nothing(site):

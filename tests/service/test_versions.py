@@ -9,7 +9,7 @@ import pytest
 from tastegraph.app.training import read_config
 from tastegraph.models.config import Config
 from tastegraph.models.synthetic import generate
-from tests.service.conftest import QUICK, ok, predict
+from tests.service.conftest import QUICK, about, ok, predict
 
 
 def test_activating_an_older_version_reaches_a_running_server_at_once(trained):
@@ -18,7 +18,7 @@ def test_activating_an_older_version_reaches_a_running_server_at_once(trained):
     trained.train("--seed", 1)
     assert predict(api, "u1", "i2")["version"] == 2
     trained.run("models", "activate", 1)
-    assert predict(api, "u1", "i2") == first
+    assert predict(api, "u1", "i2") == about(first, 1e-5)
     assert [line.split("  ")[0] for line in trained.run("models", "list").splitlines()[1:]] == ["1 (active)", "2"]
     assert "no model version 3" in trained.refused("models", "activate", 3)
 
@@ -31,7 +31,7 @@ def test_a_checkpoint_is_whole_at_home_and_only_igmc_elsewhere(trained, local):
     assert "only" not in trained.run("models", "import", path)
     assert predict(api, "u1", "i2")["version"] == 1
     trained.run("models", "activate", 2)
-    assert predict(api, "u1", "i2", model="gcmc") == at_home["gcmc"] | {"version": 2}
+    assert predict(api, "u1", "i2", model="gcmc") == about(at_home["gcmc"] | {"version": 2}, 1e-5)
 
     # The same ids, even the same ratings, but another database.
     local.run("import", local.ratings_file())

@@ -1,8 +1,7 @@
 """Enclosing subgraphs of (user, item) pairs, extracted a batch at a time from the live graph.
 
 A pair's subgraph is exactly what it would be had the pair never been rated: the target edge is left out of
-the sampling, the edges and the node inputs alike. Unsigned indices spare the inner loops numba's check for
-negative ones.
+the sampling, the edges and the node inputs alike.
 """
 
 import threading
@@ -15,14 +14,12 @@ from torch_geometric.data import Data
 from tastegraph.models.arrays import Floats, Ints, kernel, mix, padded
 from tastegraph.models.config import IGMCConfig
 from tastegraph.models.convolution import Adjacency
-from tastegraph.models.graph import RatingGraph, Rows, lower_bound
+from tastegraph.models.graph import RatingGraph, Rows
 from tastegraph.models.levels import Levels
+from tastegraph.models.neighbourhood import expand, match, position
 from tastegraph.models.node_inputs import STATISTICS, compare, describe
 from tastegraph.models.scatter import Edges
 from tastegraph.models.subgraph_edges import AGGREGATES, find_levels, touching_targets, weigh
-
-_SEARCH_COST = 16
-"""A row this many times longer than the subgraph's item list is searched instead of scanned."""
 
 
 @dataclass
@@ -89,74 +86,6 @@ def extract(
 
 
 @kernel
-def _draw(index: int, population: int, cap: int, salt: int) -> int:
-    """Draw `index` of `cap` distinct ascending positions: one from each equal slice of the population."""
-    if population <= cap:
-        return index
-    low = index * population // cap
-    return low + ((mix(salt, index) * ((index + 1) * population // cap - low)) >> 31)
-
-
-@kernel
-def _expand(rows: Rows, fringe: Ints, skip: int, marks: Ints, found: Ints, cap: int, salt: int) -> int:
-    """Write up to `cap` unmarked neighbours of the fringe to `found`, and return how many.
-
-    `skip` is the position of the target edge in the pool, or -1.
-    """
-    candidates = np.empty(len(fringe) * cap, np.int32)
-    count = 0
-    for node in fringe:
-        start = rows.start[node]
-        hidden = start <= skip < start + rows.degree[node]
-        degree = rows.degree[node] - hidden
-        for index in range(min(degree, cap)):
-            at = start + _draw(index, degree, cap, salt + node)
-            neighbour = rows.neighbours[at + (hidden and at >= skip)]
-            if not marks[neighbour]:
-                marks[neighbour] = 1
-                candidates[count] = neighbour
-                count += 1
-    for index in range(count):
-        marks[candidates[index]] = 0
-    for index in range(min(count, cap)):
-        found[index] = candidates[_draw(index, count, cap, salt)]
-        marks[found[index]] = 1
-    return min(count, cap)
-
-
-@kernel
-def _position(rows: Rows, node: int, neighbour: int) -> int:
-    end = rows.start[node] + rows.degree[node]
-    at = lower_bound(rows.neighbours, rows.start[node], end, neighbour)
-    return at if at < end and rows.neighbours[at] == neighbour else -1
-
-
-@kernel
-def _match(rows: Rows, users: Ints, items: Ints, marks: Ints, heads: Ints, tails: Ints, ratings: Floats) -> int:
-    """Write the users' ratings of the marked items, user by user, and return how many. It clears the marks."""
-    neighbours, values, target_mark, count = rows.neighbours, rows.values, marks[items[0]], np.uint64(0)
-    for node in range(len(users)):
-        # The target item is unmarked for the target user alone, which leaves their edge out.
-        marks[items[0]], before = target_mark if node else 0, count
-        start, degree = rows.start[users[node]], rows.degree[users[node]]
-        if degree > _SEARCH_COST * len(items):
-            for item in items:
-                at = min(lower_bound(neighbours, start, start + degree, item), start + degree - 1)
-                tails[count], ratings[count] = marks[item], values[at]
-                count += np.uint64(neighbours[at] == item and marks[item] != 0)
-        else:
-            for position in range(np.uint64(start), np.uint64(start + degree)):
-                mark = marks[np.uint32(neighbours[position])]
-                tails[count], ratings[count] = mark, values[position]
-                count += np.uint64(mark != 0)
-        for edge in range(before, count):
-            heads[edge] = node
-    for item in items:
-        marks[item] = 0
-    return int(np.int64(count))
-
-
-@kernel
 def _with_room(links: Ints, weights: Floats, filled: int, length: int) -> tuple[Ints, Floats]:
     if length <= links.shape[1]:
         return links, weights
@@ -196,7 +125,7 @@ def _extract(
     for pair in range(pairs):
         user, item, first, filled = users[pair], items[pair], starts[pair, 0], starts[pair, 1]
         salt = mix(mix(seed, user), item)
-        user_skip, item_skip = _position(by_user, user, item), _position(by_item, item, user)
+        user_skip, item_skip = position(by_user, user, item), position(by_item, item, user)
 
         near_users[0], near_items[0] = user, item
         user_marks[user] = item_marks[item] = 1
@@ -205,9 +134,9 @@ def _extract(
         for hop in range(1, hops + 1):
             u, i = user_ends[hop], item_ends[hop]
             fringe = near_items[item_ends[hop - 1] : i]
-            user_ends[hop + 1] = u + _expand(by_item, fringe, item_skip, user_marks, near_users[u:], cap, salt)
+            user_ends[hop + 1] = u + expand(by_item, fringe, item_skip, user_marks, near_users[u:], cap, salt)
             fringe = near_users[user_ends[hop - 1] : u]
-            item_ends[hop + 1] = i + _expand(by_user, fringe, user_skip, item_marks, near_items[i:], cap, salt)
+            item_ends[hop + 1] = i + expand(by_user, fringe, user_skip, item_marks, near_items[i:], cap, salt)
         first_item, size = user_ends[-1], user_ends[-1] + item_ends[-1]
         targets[2 * pair], targets[2 * pair + 1] = first, first + first_item
 
@@ -222,7 +151,7 @@ def _extract(
         kept_users, kept_items = near_users[:first_item], near_items[: item_ends[-1]]
         links, weights = _with_room(links, weights, filled, filled + first_item * len(kept_items) + 1)
         edge_users, edge_items = links[0][filled:], links[1][filled:]
-        count = _match(by_user, kept_users, kept_items, item_marks, edge_users, edge_items, ratings)
+        count = match(by_user, kept_users, kept_items, item_marks, edge_users, edge_items, ratings)
         edge_users, edge_items, levels = edge_users[:count], edge_items[:count], links[2][filled : filled + count]
         touching = touching_targets(edge_users, edge_items, first_item, found)
         if statistics:

@@ -45,6 +45,6 @@ def serving(*arguments: object, **settings: object) -> Iterator[httpx.Client]:
     port = free_port()
     command = [COMMAND, "serve", "--port", str(port), "--no-trainer", *map(str, arguments)]
     with httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=600) as client:
-        options = {"env": environment(**settings), "cwd": AWAY}
+        options: dict[str, Any] = {"env": environment(**settings), "cwd": AWAY}
         with closing(Server(str(client.base_url), command, lambda: client.get("/readyz").is_success, **options)):
             yield client

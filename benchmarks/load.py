@@ -4,7 +4,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, SupportsFloat
 
 import numpy as np
 
@@ -34,6 +34,10 @@ def load(url: str, requests: Iterable[str], expected: str, *, seconds: int = 3, 
 def print_ratio(name: str, theirs: Sequence[float], ours: Sequence[float], unit: str, *, lower: bool = False) -> None:
     """A table row from alternating rounds. With `lower`, a smaller figure is the better one."""
     ratios = np.divide(theirs, ours) if lower else np.divide(ours, theirs)
-    medians = (f"{value:,.0f}" if value >= 100 else f"{value:.3g}" for value in map(np.median, (theirs, ours)))
-    spread = f"{np.median(ratios):.3g}x ({ratios.min():.3g}-{ratios.max():.3g})"
-    print(f"| {name} |", *(f"{each} {unit} |" for each in medians), f"{spread} |", flush=True)
+    medians = (f"{_figure(np.median(each))} {unit} |" for each in (theirs, ours))
+    spread = f"{_figure(np.median(ratios))}x ({_figure(ratios.min())}-{_figure(ratios.max())})"
+    print(f"| {name} |", *medians, f"{spread} |", flush=True)
+
+
+def _figure(value: SupportsFloat) -> str:
+    return f"{value:,.0f}" if float(value) >= 100 else f"{value:.3g}"

@@ -48,8 +48,16 @@ def find(program: str) -> str:
 
 
 class Server:
-    def __init__(self, url: str, command: Sequence[str], answers: Callable[[], object], **options: Any) -> None:
-        self.url, self._command, self._answers = url, command, answers
+    def __init__(
+        self,
+        url: str,
+        command: Sequence[str],
+        answers: Callable[[], object],
+        stop: signal.Signals = signal.SIGTERM,
+        **options: Any,
+    ) -> None:
+        """A Python process that a shell's background job starts ignores SIGINT, so that cannot be the usual `stop`."""
+        self.url, self._command, self._answers, self._stop = url, command, answers, stop
         self._options: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL} | options
         self.start()
 
@@ -59,12 +67,12 @@ class Server:
         if self.process.returncode is not None:
             raise RuntimeError(f"{self._command[0]} ended with code {self.process.returncode}")
 
-    def close(self, how: signal.Signals = signal.SIGINT) -> None:
-        self.process.send_signal(how)
+    def close(self, how: signal.Signals | None = None) -> None:
+        self.process.send_signal(how or self._stop)
         self.process.wait()
 
     @contextmanager
-    def stopped(self, how: signal.Signals = signal.SIGINT) -> Iterator[None]:
+    def stopped(self, how: signal.Signals | None = None) -> Iterator[None]:
         self.close(how)
         try:
             yield
@@ -106,7 +114,7 @@ def postgres_server(*, durable: bool = True) -> Iterator[Server]:
         setup = [str(initdb), "-D", folder, "-U", "test", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync"]
         subprocess.run(setup, check=True, capture_output=True, **options)
         command = [str(initdb.with_name("postgres")), "-D", folder, "-p", str(port), "-h", "127.0.0.1", "-k", ""]
-        with closing(Server(url, command + ["-F"] * (not durable), answers, **options)) as server:
+        with closing(Server(url, command + ["-F"] * (not durable), answers, signal.SIGINT, **options)) as server:
             yield server
 
 

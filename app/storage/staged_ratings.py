@@ -63,7 +63,7 @@ def _stage(connection: Connection, rows: Iterable[Row]) -> None:
 
 
 def _as_one(user: ColumnElement[int], item: ColumnElement[int]) -> ColumnElement[int]:
-    """Postgres sorts several times faster when the first column has no ties."""
+    """One number to sort by: Postgres has a fast comparison for the first column of a sort alone."""
     return cast(user, BigInteger) * 2**31 + item
 
 

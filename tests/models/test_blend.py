@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tastegraph.models.blend import Blend
-from tastegraph.models.factors import posterior
+from tastegraph.models.factors_posterior import posterior, products
 from tastegraph.models.graph import Nodes, RatingGraph
 from tastegraph.models.metrics import rmse
 from tastegraph.models.model import Model
@@ -41,8 +41,8 @@ def test_the_compiled_posterior_is_bayesian_linear_regression(seen):
     others = rng.standard_normal((NODES.num_users, width), np.float32)
     theirs, prior = rng.uniform(0.5, 2, NODES.num_users).astype(np.float32), np.diag(np.float32([1, 2, 3, 4]))
     item, (centre, noise) = graph.items.degree.argmax(), rng.standard_normal((2, 1, width), np.float32)
-    arguments = (3.0, 1.2), others, theirs, np.float32([0.7]), centre, prior, noise
-    means, draws, squares = posterior(graph.items.rows, np.array([item]), *arguments)
+    sums = products(graph.items.rows, np.array([item]), (3.0, 1.2), others, theirs)
+    means, draws, squares = posterior(sums, np.float32([0.7]), centre, prior, noise)
 
     users, ratings = graph.items.row(item)
     design, target = np.c_[np.ones(len(users)), others[users, 1:]], (ratings - 3) / 1.2 - others[users, 0]

@@ -63,7 +63,7 @@ class Cluster:
     def training_killed(self) -> Iterator[None]:
         """Kill a job's process once. Afterwards, wait for the job to be taken up again and succeed."""
         id = self.admin.post("/admin/retrain", json={"budget_seconds": self._budget}).json()["id"]
-        wait_for(lambda: self.admin.get(f"/admin/jobs/{id}").json()["progress"] > 0)
+        # As soon as it exists: a short job can end before its first progress is seen.
         training_process(self.trainer.process).kill()
         yield
         wait_for(lambda: self.admin.get(f"/admin/jobs/{id}").json()["status"] == "succeeded", seconds=180)

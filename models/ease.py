@@ -18,7 +18,7 @@ from tastegraph.models.arrays import Floats, Ints, top
 from tastegraph.models.config import ListConfig
 from tastegraph.models.graph import Nodes
 from tastegraph.models.ratings import Ratings
-from tastegraph.models.training import Budget
+from tastegraph.models.training import Budget, single_threaded_workers
 
 _ACTIVITY_DAMPING = 0.125
 _RELATIVE_PENALTY = 1.5
@@ -45,29 +45,29 @@ class EASE:
         self._rated = np.flatnonzero(self._degree)
         self._config = config
         self._exact = len(self._rated) <= config.exact_items
-        self._gram = self._gram_of(self._rated) if self._exact else None
+        # Nearly every block holds most of the popular items, and their counts are nearly all of the work.
+        self._head = self._rated if self._exact else top(self._degree.astype(float), config.block_items)
+        self._head_gram = self._gram_of(self._head)
+        self._place_in_head = np.full(nodes.num_items, -1)
+        self._place_in_head[self._head] = np.arange(len(self._head))
         self._groups = [self._rated] if self._exact else self._related_groups()
 
     def fit(self, penalty: float, budget: Budget) -> Affinity:
         """Popular groups come first. Items that the budget does not reach keep no row."""
-        kept = min(self._config.neighbours, max(_MOST_WEIGHTS // len(self._rated), 16))
-        sources, targets, weights = [], [], []
-        for number, group in enumerate(self._groups):
-            if number and budget.left < 0:
-                break
-            block = group if self._exact else np.concatenate([group, self._context(group)])
-            gram = self._gram_of(block) if self._gram is None else self._gram.clone()
-            rows = _solve(gram, penalty)[: len(group)]
-            columns = rows.abs().topk(min(kept, len(block)), sorted=False).indices
-            sources.append(np.repeat(group, columns.shape[1]))
-            targets.append(block[columns.numpy().ravel()])
-            weights.append(rows.gather(1, columns).numpy().ravel())
-            budget.report((number + 1) / len(self._groups))
-        entries = np.concatenate(weights), (np.concatenate(sources), np.concatenate(targets))
-        matrix = sparse.csr_array(entries, (len(self._degree),) * 2)
+        themes, parts = self._themes, []
+
+        def solve(group: Ints) -> tuple[Floats, Ints, Ints] | None:
+            return self._strongest(group, penalty) if group is self._groups[0] or budget.left > 0 else None
+
+        with single_threaded_workers() as (pool, _):
+            for part in filter(None, (map if self._exact else pool.map)(solve, self._groups)):
+                parts.append(part)
+                budget.report(len(parts) / len(self._groups))
+        weights, sources, targets = map(np.concatenate, zip(*parts, strict=True))
+        matrix = sparse.csr_array((weights, (sources, targets)), (len(self._degree),) * 2)
         matrix.eliminate_zeros()
         matrix.sort_indices()
-        return Affinity(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data, self._themes)
+        return Affinity(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data, themes)
 
     def for_ranking(self, affinity: Affinity, power: float) -> Affinity:
         """Undo what the penalty does to a ranking: it flattens the strongest weights, and overrates popular items.
@@ -86,14 +86,34 @@ class EASE:
     def _themes(self) -> Floats:
         """The leading singular vectors of the normalised ratings matrix, by subspace iteration."""
         count = _THEMES if self._exact else _THEMES_IN_BLOCKS
-        fame = (self._degree + 1.0)[:, None] ** 0.25
+        fame = (self._degree + 1).astype(np.float32)[:, None] ** 0.25
         activity = np.maximum(self._by_user.power(2).sum(1), 1)[:, None]
-        basis = np.random.default_rng(0).standard_normal((len(self._degree), 3 * count))
+        basis = np.random.default_rng(0).standard_normal((len(self._degree), 3 * count), np.float32)
         for _ in range(6):
             previous = np.linalg.qr(basis).Q
             basis = self._by_item @ (self._by_user @ (previous / fame) / activity) / fame
         leading = previous @ np.linalg.eigh(previous.T @ basis).eigenvectors[:, -count:]
         return np.ascontiguousarray([(leading / fame).T, (leading * fame).T], np.float32)
+
+    def _strongest(self, group: Ints, penalty: float) -> tuple[Floats, Ints, Ints]:
+        """The weights that a group's items keep, with their sources and targets."""
+        block, gram = (group, self._head_gram.clone()) if self._exact else self._block_around(group)
+        own = np.flatnonzero(np.isin(block, group))
+        rows = _solve(gram, penalty)[slice(None) if self._exact else own]
+        kept = min(self._config.neighbours, max(_MOST_WEIGHTS // len(self._rated), 16), len(block))
+        columns = rows.abs().topk(kept, sorted=False).indices
+        return rows.gather(1, columns).numpy().ravel(), np.repeat(block[own], kept), block[columns.numpy().ravel()]
+
+    def _block_around(self, group: Ints) -> tuple[Ints, torch.Tensor]:
+        """A group and its context, with the items of the head first, and their co-rating counts."""
+        block = np.concatenate([group, self._context(group)])
+        block = block[np.argsort(self._place_in_head[block] < 0, kind="stable")]
+        places = torch.from_numpy(self._place_in_head[block])
+        split, gram = int((places >= 0).sum()), torch.empty(len(block), len(block))
+        gram[:split, :split] = self._head_gram.index_select(0, places[:split]).index_select(1, places[:split])
+        gram[split:] = torch.from_numpy((self._by_item[block[split:]] @ self._by_item[block].T).toarray())
+        gram[:split, split:] = gram[split:, :split].T
+        return block, gram
 
     def _gram_of(self, block: Ints) -> torch.Tensor:
         """Co-rating counts. Users who rated much of the block go through dense products, which are faster."""
@@ -119,10 +139,11 @@ class EASE:
     def _related_groups(self) -> list[Ints]:
         """Embed items by smoothing random vectors over the graph, then halve the catalogue again and again."""
         by_item = self._by_item[self._rated]
-        activity = np.maximum(np.diff(self._by_user.indptr), 1)[:, None]
-        places = np.random.default_rng(0).standard_normal((len(self._rated), 16))
+        activity = np.maximum(np.diff(self._by_user.indptr), 1).astype(np.float32)[:, None]
+        places = np.random.default_rng(0).standard_normal((len(self._rated), 16), np.float32)
         for _ in range(3):
-            places = by_item @ (by_item.T @ places / activity) / self._degree[self._rated, None]
+            places = by_item @ (by_item.T @ places / activity)
+            places /= self._degree[self._rated, None]
             places -= places.mean(0)
             places /= np.linalg.norm(places, axis=1, keepdims=True) + 1e-12
         groups = _halves(self._rated, places, self._config.block_items // _GROUP_SHARE)
@@ -134,7 +155,9 @@ def _halves(items: Ints, places: Floats, size: int) -> Iterator[Ints]:
         yield items
         return
     widest = np.linalg.eigh(np.cov(places.T)).eigenvectors[:, -1]
-    for half in np.array_split(np.argsort(places @ widest, kind="stable"), 2):
+    # Cut between whole groups, so that all come out nearly full.
+    groups = -(-len(items) // size)
+    for half in np.split(np.argsort(places @ widest, kind="stable"), [len(items) * (groups // 2) // groups]):
         yield from _halves(items[half], places[half], size)
 
 

@@ -18,6 +18,8 @@ from tastegraph.models.ratings import Ratings
 from tastegraph.models.sparse import SparseRows
 from tastegraph.models.training import Schedule, Steps, Term
 
+_FEWEST_STEPS_A_CHECK = 10
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -88,4 +90,5 @@ def schedule(network: GCMC, count: int) -> Schedule:
         average=config.weight_average,
         checks=max(config.epochs // 20, 10),
         patience=config.patience,
+        fewest_steps=_FEWEST_STEPS_A_CHECK,
     )

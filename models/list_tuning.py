@@ -1,5 +1,6 @@
 """Choosing the settings of lists by NDCG on held-out ratings."""
 
+import math
 import time
 from dataclasses import replace
 from typing import NamedTuple
@@ -15,7 +16,8 @@ from tastegraph.models.model import Model
 from tastegraph.models.training import Budget
 from tastegraph.models.trend import latest_held_out, trends
 
-_LARGE_CATALOGUE = 30_000
+_FIRST_FIT = 0.3
+"""Of the progress bar."""
 _BREADTHS = (0.0, 0.3)
 _CAUTIONS = (0.3, 0.8, 1.2)
 """Never zero: a list must answer to ratings, even where NDCG cannot see a difference."""
@@ -29,22 +31,29 @@ class _Recipe(NamedTuple):
     penalty: float
     discount: float = _USUAL_DISCOUNT
 
-    def fit(self, ease: EASE, budget: Budget) -> Affinity:
-        return ease.for_ranking(ease.fit(self.penalty, budget), self.discount)
+    def fit(self, ease: EASE) -> Affinity:
+        return ease.for_ranking(ease.fit(self.penalty, Budget(math.inf)), self.discount)
 
 
 def fit_lists(run: Run, weigher: Model, budget: Budget) -> Model:
-    """A model with only its affinity and ranking. `weigher` must not have seen the held-out ratings."""
-    graph, trial = run.holdout.graph, ListTrial(run.holdout, run.scale, budget)
+    """A model with only its affinity and ranking. `weigher` must not have seen the held-out ratings.
+
+    Reaching every item matters more than any setting, so the usual ones are fitted first. That also shows how long a
+    fit takes, and so which trials there is time for.
+    """
+    graph, started = run.holdout.graph, time.monotonic()
     # A few times the ratings that an item usually has: too small a penalty costs far more than too large a one.
-    recipe, tuned, power = _Recipe(13 + 4 * graph.count / int(np.count_nonzero(graph.items.degree))), weigher, 0.0
-    dated = run.times is not None and run.times.min() < run.times.max()
-    # In a large catalogue one fit takes long, and it matters more that the last one reaches every item.
-    tuning = 0.7 if np.count_nonzero(graph.items.degree) < _LARGE_CATALOGUE else 0.25
-    if trial.is_possible:
-        recipe, tuned = _tune(run, trial, weigher, recipe, budget.part(0, tuning * (0.65 if dated else 1)))
-        power = _trend_power(run, trial, tuned, recipe, budget.part(tuning * 0.65, tuning)) if dated else 0.0
-    affinity = recipe.fit(EASE(run.ratings, run.holdout.nodes, run.config.lists), budget.part(tuning, 1))
+    usual = recipe = _Recipe(13 + 4 * graph.count / int(np.count_nonzero(graph.items.degree)))
+    ease = EASE(run.ratings, run.holdout.nodes, run.config.lists)
+    plain = ease.fit(usual.penalty, replace(budget.part(0, _FIRST_FIT), deadline=budget.deadline))
+    a_fit, tuned, power = time.monotonic() - started, weigher, 0.0
+    spare = replace(budget.part(_FIRST_FIT, 1), deadline=budget.deadline - a_fit)
+    if spare.left > a_fit and (trial := ListTrial(run.holdout, run.scale, spare)).is_possible:
+        dated = run.times is not None and run.times.min() < run.times.max()
+        recipe, tuned = _tune(run, trial, weigher, usual, spare.part(0, 0.65 if dated else 1))
+        if dated and budget.left > a_fit * (1 + (recipe.penalty != usual.penalty)):
+            power = _trend_power(run, trial, tuned, recipe, spare.part(0.65, 1))
+    affinity = ease.for_ranking(plain, recipe.discount) if recipe.penalty == usual.penalty else recipe.fit(ease)
     if power and run.times is not None:
         affinity = replace(affinity, boosts=trends(run.ratings, run.times, graph.items.size) ** power)
     return Model(affinity=affinity, ranking=tuned.ranking)
@@ -53,7 +62,7 @@ def fit_lists(run: Run, weigher: Model, budget: Budget) -> Model:
 def _tune(run: Run, trial: ListTrial, model: Model, recipe: _Recipe, budget: Budget) -> tuple[_Recipe, Model]:
     """One setting at a time, until the budget ends."""
     started, ease = time.monotonic(), EASE(run.holdout.fitted, run.holdout.nodes, run.config.lists)
-    plain = ease.fit(recipe.penalty, Budget(budget.deadline))
+    plain = ease.fit(recipe.penalty, Budget(math.inf))
     model = replace(model, affinity=ease.for_ranking(plain, recipe.discount))
     best, trial_seconds = trial.gains(model), time.monotonic() - started
 
@@ -75,7 +84,7 @@ def _tune(run: Run, trial: ListTrial, model: Model, recipe: _Recipe, budget: Bud
     for factor in (2.0, 0.5):
         while budget.left > trial_seconds and 1 / 100 < recipe.penalty / first < 100:
             rival = recipe._replace(penalty=recipe.penalty * factor)
-            if not adopted(replace(model, affinity=rival.fit(ease, Budget(budget.deadline)))):
+            if not adopted(replace(model, affinity=rival.fit(ease))):
                 break
             recipe = rival
         if recipe.penalty != first:
@@ -90,9 +99,7 @@ def _trend_power(run: Run, trial: ListTrial, model: Model, recipe: _Recipe, budg
     if not future.is_possible:
         return 0.0
     # Biases weigh these lists, since the weigher has seen the latest ratings.
-    early = Model(
-        affinity=recipe.fit(EASE(latest.fitted, latest.nodes, run.config.lists), budget), ranking=model.ranking
-    )
+    early = Model(affinity=recipe.fit(EASE(latest.fitted, latest.nodes, run.config.lists)), ranking=model.ranking)
     trend_now = trends(run.ratings, run.times, latest.nodes.num_items)
     chosen, ahead, at_random = 0.0, future.gains(early), trial.gains(model).mean()
     for power in _TREND_POWERS:

@@ -79,6 +79,8 @@ class Schedule:
     patience: int
     """Stop after this many checks without a new best. 0 never stops early, and keeps the last weights."""
     patient_until: float = 0.0
+    fewest_steps: int = 1
+    """Between two checks. Where time sets the progress, patience would otherwise run out before learning began."""
     snapshots: Sequence[float] = ()
     """The progress at which to keep earlier weights, for an ensemble."""
 
@@ -106,6 +108,7 @@ class Optimiser(Generic[N]):
         self._averages = list(self.averaged.parameters())
         self._adam = torch.optim.Adam(self._weights, fused=True)
         self._steps, self._done, self._checked, self._waited = 0, 0.0, 0, 0
+        self._checked_step = 0
         self._best: tuple[N, int] | None = None
         self._best_error = math.inf
 
@@ -115,8 +118,9 @@ class Optimiser(Generic[N]):
         for done in self._train(steps, schedule.steps, budget, until) if not self._stopped else ():
             if len(self.snapshots) < sum(done >= point for point in schedule.snapshots):
                 self.snapshots.append(copy.deepcopy(self.averaged))
-            if schedule.patience and int(done * schedule.checks) > self._checked:
-                self._checked = int(done * schedule.checks)
+            is_due = self._steps - self._checked_step >= schedule.fewest_steps or done == 1
+            if schedule.patience and is_due and int(done * schedule.checks) > self._checked:
+                self._checked, self._checked_step = int(done * schedule.checks), self._steps
                 if math.isnan(error := team.agreed(validate(self.averaged) if validate and team.leads() else math.nan)):
                     continue
                 self._waited += done > schedule.patient_until
@@ -147,7 +151,7 @@ class Optimiser(Generic[N]):
         """Take at least one step, and yield the progress after each. The budget's end is a progress of `until`."""
         started, seconds, first = time.monotonic(), max(budget.left, 1e-9), self._done
         self.network.train()
-        with _single_threaded_workers() as (pool, threads):
+        with single_threaded_workers() as (pool, threads):
             for taken, terms in enumerate(steps, 1):
                 self._step(terms, pool, threads, self._schedule.rate(self._done))
                 timed = (until - first) * (time.monotonic() - started) / seconds
@@ -176,7 +180,7 @@ class Optimiser(Generic[N]):
 
 
 @contextmanager
-def _single_threaded_workers() -> Iterator[tuple[ThreadPoolExecutor, int]]:
+def single_threaded_workers() -> Iterator[tuple[ThreadPoolExecutor, int]]:
     """Torch's thread count is per thread, but setting it also changes what later threads start with."""
     threads = torch.get_num_threads()
     try:

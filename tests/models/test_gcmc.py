@@ -1,3 +1,4 @@
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ from benchmarks.stock import StockGCMC
 from tastegraph.models.config import GCMCConfig
 from tastegraph.models.dropout import thinned_product
 from tastegraph.models.gcmc import GCMC
-from tastegraph.models.gcmc_training import Objective
+from tastegraph.models.gcmc_training import Objective, schedule
 from tastegraph.models.graph import Nodes, RatingGraph
 from tastegraph.models.levels import Levels
 from tastegraph.models.metrics import rmse
@@ -16,6 +17,7 @@ from tastegraph.models.predictor import Predictor
 from tastegraph.models.ratings import Ratings
 from tastegraph.models.side_information import SideInformation, Vocabulary
 from tastegraph.models.synthetic import generate
+from tastegraph.models.training import Budget, Optimiser
 from tests.models.conftest import NODES, QUICK, STARS, train
 
 NO_LINKS = np.zeros(0, int), np.zeros(0, int)
@@ -135,3 +137,12 @@ def test_features_may_be_missing_mixed_rare_or_new():
     assert vocabulary.categories == [["tags", "a"], ["tags", "b"]]
     information.features[4] = {"age": 1e9, "never seen": 1}
     assert vocabulary.encode(information, np.array([3, 4, 5])).toarray().tolist() == [[0, 1, 0], [3, 0, 0], [0, 0, 0]]
+
+
+def test_a_short_budget_does_not_use_up_the_patience_while_learning_has_yet_to_begin(seen, monkeypatch):
+    """Each step takes a second, so the time for a check comes with every one. The error is flat for thirty."""
+    network, taken = GCMC.for_graph(TINY, Levels.fit(seen.values), graph := RatingGraph(seen, NODES)), []
+    steps = (taken.append(1) or step for step in Objective(network, graph, np.random.default_rng(0)).steps(seen))
+    monkeypatch.setattr(time, "monotonic", lambda: float(len(taken)))
+    Optimiser(network, schedule(network, len(seen))).run(steps, lambda _: min(0, 30 - len(taken)), Budget(100))
+    assert len(taken) == 100

@@ -1,15 +1,19 @@
 import math
+import time
 
 import numpy as np
 import pytest
+import torch
+from scipy import sparse
 
 from tastegraph.models.arrays import top
-from tastegraph.models.config import ListConfig
+from tastegraph.models.config import Config, GCMCConfig, ListConfig
 from tastegraph.models.content import Content
 from tastegraph.models.ease import EASE
 from tastegraph.models.graph import Nodes, RatingGraph
 from tastegraph.models.metrics import ndcg, recall
 from tastegraph.models.model import Model
+from tastegraph.models.ratings import Ratings
 from tastegraph.models.retrieval import Retriever
 from tastegraph.models.synthetic import generate
 from tastegraph.models.training import Budget
@@ -72,3 +76,26 @@ def test_ndcg_and_recall_by_hand():
     assert ndcg(["a", "b", "c"], {"b", "z"}) == pytest.approx((1 / math.log2(3)) / (1 + 1 / math.log2(3)))
     assert ndcg(range(20), set(range(15))) == pytest.approx(1)
     assert recall(range(20), {1, 15}) == 0.5
+
+
+def test_blocks_are_exact_where_each_holds_whole_communities():
+    rng, nodes = np.random.default_rng(0), Nodes(60 * 30, 60 * 8)
+    users, own = np.nonzero(rng.random((nodes.num_users, 8)) < rng.uniform(0.5, 0.9, 8))
+    ratings = Ratings.of(users, users // 30 * 8 + own, np.ones(len(users)))
+    exact, blocks = (
+        EASE(ratings, nodes, config).fit(20, Budget(math.inf))
+        for config in (ListConfig(), ListConfig(exact_items=100, block_items=128))
+    )
+    matrices = (sparse.csr_array((each.weights, each.targets, each.offsets)).toarray() for each in (blocks, exact))
+    np.testing.assert_allclose(*matrices, atol=1e-6)
+
+
+def test_a_budget_too_short_for_trials_goes_to_the_weights_that_are_served(monkeypatch):
+    """The clock ticks once for each block that is solved."""
+    solved, solve = [], torch.linalg.cholesky
+    monkeypatch.setattr(torch.linalg, "cholesky", lambda gram: solved.append(1) or solve(gram))
+    monkeypatch.setattr(time, "monotonic", lambda: float(len(solved)))
+    ratings, nodes = generate(500, 320, 16_000).ratings, Nodes(500, 320)
+    config = Config(gcmc=GCMCConfig(epochs=1), lists=ListConfig(exact_items=100, block_items=64))
+    model = train(ratings, nodes, config=config, seconds=200, times=np.arange(len(ratings)), which="gcmc")
+    assert model.affinity.is_trained(320)[ratings.items].all()

@@ -24,6 +24,8 @@ def products(rows: Rows, nodes: Ints, moments: tuple[float, float], others: Floa
     """
     width, last = others.shape[1], len(others) - 1
     block, sums = np.empty((_BLOCK, width + 1), np.float32), np.zeros((len(nodes), width + 1, width + 1))
+    product, flat_sums = np.empty((width + 1, width + 1), np.float32), sums.reshape(len(nodes), (width + 1) ** 2)
+    flat_product = product.reshape(-1)
     for index, node in enumerate(nodes):
         end = rows.start[node] + rows.degree[node]
         for start in range(rows.start[node], end, _BLOCK):
@@ -32,13 +34,12 @@ def products(rows: Rows, nodes: Ints, moments: tuple[float, float], others: Floa
                 other = min(rows.neighbours[start + edge], last)
                 root = np.sqrt(other_precision[other])
                 for k in range(width):
-                    part[edge, k] = root * others[other, k]
-                part[edge, 0] = root
-                part[edge, width] = root * ((rows.values[start + edge] - moments[0]) / moments[1] - others[other, 0])
-            product = np.dot(part.T, part)
-            for k in range(width + 1):
-                for j in range(width + 1):
-                    sums[index, k, j] += product[k, j]
+                    block[edge, k] = root * others[other, k]
+                block[edge, 0] = root
+                block[edge, width] = root * ((rows.values[start + edge] - moments[0]) / moments[1] - others[other, 0])
+            np.dot(part.T, part, product)
+            for k in range(len(flat_product)):
+                flat_sums[index, k] += flat_product[k]
     return sums
 
 

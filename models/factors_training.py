@@ -1,7 +1,9 @@
 """Gibbs sampling of the factor model. Every hyperparameter is sampled too, so nothing needs tuning."""
 
 import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,9 +19,13 @@ from tastegraph.models.side_information import Vocabulary
 from tastegraph.models.training import Budget
 
 _BURN_IN = 0.2
+_SETTLING_SWEEPS = 5
+"""A new chain's first samples are poor, so up to half of a short run is dropped."""
 _VECTOR_RATE, _WEIGHT_RATE = 0.05, 0.02
 """The rates of the Gamma priors on the precisions of vectors and of the prior's weights."""
 _COLD_PENALTY = 5.0
+
+_Map = Callable[..., Iterator[Any]]
 
 
 class Sampler:
@@ -29,8 +35,9 @@ class Sampler:
         rated = np.count_nonzero(graph.users.degree) + np.count_nonzero(graph.items.degree)
         self._rank = config.rank or int(np.clip(graph.count / rated / 2, 8, 48))
         self._moments, self._rng, self._noise_precision = (levels.mean, levels.deviation), rng, 1.5
-        self._users = _Chain(graph.users, graph.items.size, self._rank + 1, config.user_noise_prior, rng)
-        self._items = _Chain(graph.items, graph.users.size, self._rank + 1, config.item_noise_prior, rng)
+        self._users = _Chain(graph.users, graph.items.size, self._rank + 1, config.user_noise_prior, *rng.spawn(1))
+        self._items = _Chain(graph.items, graph.users.size, self._rank + 1, config.item_noise_prior, *rng.spawn(1))
+        self._swept = 0
 
     def run(self, graph: RatingGraph, sweeps: int, budget: Budget) -> Factors:
         chains = users, items = self._users, self._items
@@ -38,13 +45,15 @@ class Sampler:
         items.attach(graph.items)
         started, seconds, done, sweep = time.monotonic(), max(0.9 * budget.left, 1e-9), 0.0, 0
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            each: _Map = pool.map if torch.get_num_threads() > 1 else map
             while done < 1:
-                users.sample(items, self._noise_precision, self._moments, pool)
-                error = items.sample(users, self._noise_precision, self._moments, pool)
+                users.draw_nodes(items, self._noise_precision, self._moments, each)
+                error = items.draw_nodes(users, self._noise_precision, self._moments, each)
+                list(each(_Chain.draw_prior, chains))
                 self._noise_precision = self._rng.gamma(1 + graph.count / 2, 1 / (1 + error / 2))
-                sweep += 1
+                sweep, self._swept = sweep + 1, self._swept + 1
                 done = min(max(sweep / sweeps, (time.monotonic() - started) / seconds), 1.0)
-                if done > _BURN_IN:
+                if done > (_BURN_IN if self._swept > _SETTLING_SWEEPS else 0.5):
                     self._keep_sample()
                 budget.report(done)
 
@@ -104,10 +113,8 @@ class _Chain:
         self._sums: dict[str, torch.Tensor] = {}
         self.kept = 0
 
-    def sample(
-        self, other: "_Chain", noise_precision: float, moments: tuple[float, float], pool: ThreadPoolExecutor
-    ) -> float:
-        """Draw everything of this side given the other, and return the weighted sum of squared errors."""
+    def draw_nodes(self, other: "_Chain", noise_precision: float, moments: tuple[float, float], each: _Map) -> float:
+        """Draw this side's vectors and precisions given the other's, and return the weighted sum of squared errors."""
         rng, rated = self._rng, self._rated
         noise = rng.standard_normal(self._priors.shape, np.float32)
         theirs, prior = other.precision * np.float32(noise_precision), np.diag(self._vector_precision)
@@ -116,11 +123,15 @@ class _Chain:
             sums = products(self._side.rows, rated[rows], moments, other.draws, theirs)
             return posterior(sums, self.precision[rated[rows]], self._priors[rows], prior, noise[rows])
 
-        parts = (pool.map if torch.get_num_threads() > 1 else map)(solve, groups(*self._priors.shape))
+        parts = each(solve, groups(*self._priors.shape))
         self._means, draws, squares = map(np.concatenate, zip(*parts, strict=True))
         self.draws[rated] = draws
         self.precision[rated] = rng.gamma((self._freedom + self._degree) / 2, 2 / (self._freedom + squares))
+        return float((squares * self.precision[rated]).sum() / noise_precision)
 
+    def draw_prior(self) -> None:
+        """It reads nothing of the other side, so both can be drawn at once."""
+        rng, draws = self._rng, self.draws[self._rated]
         residuals, noise = draws - self._priors, rng.standard_normal(self._weights.shape, np.float32)
         _sweep(
             self._by_input,
@@ -132,10 +143,9 @@ class _Chain:
         )
         self._priors = draws - residuals
         spread = _VECTOR_RATE + np.square(residuals).sum(0, np.float64) / 2
-        self._vector_precision[:] = rng.gamma(1 + len(rated) / 2, 1 / spread)
+        self._vector_precision[:] = rng.gamma(1 + len(draws) / 2, 1 / spread)
         spread = _WEIGHT_RATE + self._members @ np.square(self._weights) / 2
         self._weight_precision[:] = rng.gamma(1 + self._members.sum(1)[:, None] / 2, 1 / spread)
-        return float((squares * self.precision[rated]).sum() / noise_precision)
 
     def agreement(self) -> torch.Tensor:
         return torch.from_numpy(self._means * self._degree[:, None].astype(np.float32)).T @ self._sums["vectors"]

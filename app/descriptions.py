@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from tastegraph.app.errors import InvalidInput, naming, quoted
@@ -31,9 +32,19 @@ class Description(NamedTuple):
             isinstance(value, bool) != isinstance(theirs[name], bool) for name, value in (self.features or {}).items()
         )
 
-    def model_features(self) -> dict[str, FeatureValue]:
+    def model_features(self) -> Mapping[str, FeatureValue]:
         """An item's categories are side information too, under a name that no feature can have."""
-        return (self.features or {}) | ({"": self.categories} if self.categories else {})
+        categories = _shared(*self.categories) if self.categories else {}
+        return self.features | categories if self.features else categories
+
+    def compact(self) -> "Description":
+        """Items that have the same categories share one list of them, which must not be changed."""
+        return self._replace(categories=_shared(*self.categories)[""]) if self.categories else self
+
+
+@lru_cache(2**12)
+def _shared(*categories: str) -> dict[str, list[str]]:
+    return {"": list(categories)}
 
 
 class Edit(NamedTuple):

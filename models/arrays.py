@@ -14,6 +14,9 @@ Flags = NDArray[np.bool_]
 F = TypeVar("F", bound=Callable[..., Any])
 A = TypeVar("A", bound=NDArray[Any])
 
+_SCANNED_AT_ONCE = 64
+"""Most stretches of a catalogue hold nothing for the top, which one vector comparison shows."""
+
 
 def kernel(function: F) -> F:
     """Compile serially and without the GIL: numba's parallel mode aborts under concurrent calls."""
@@ -38,42 +41,37 @@ def mix(a: int, b: int) -> int:
 @kernel
 def top(scores: Floats, count: int) -> Ints:
     """The positions of the highest scores, best first. Ties go to the lower position, and -inf is never taken."""
-    heap, size, bar = np.empty(max(min(count, len(scores)), 0), np.int64), 0, -np.inf
-    for position in range(len(scores) if len(heap) else 0):
-        if scores[position] > bar:
-            if size < len(heap):
-                heap[size], size = position, size + 1
-                if size < len(heap):
-                    continue
-                _heapify(scores, heap, size)
-            else:
-                _sink(scores, heap, size, 0, position)
-            bar = scores[heap[0]]
-    if size < len(heap):
-        _heapify(scores, heap, size)
-    for last in range(size - 1, 0, -1):
-        moved, heap[last] = heap[last], heap[0]
-        _sink(scores, heap, last, 0, moved)
-    return heap[:size]
+    count = max(min(count, len(scores)), 0)
+    # A heap with the worst at its root. It starts full of -inf, and one more lets every node have two children.
+    heap, values = np.zeros(count + 1, np.int64), np.full(count + 1, -np.inf, scores.dtype)
+    values[count], heap[count], taken = np.inf, -1, 0
+    for start in range(0, len(scores), _SCANNED_AT_ONCE):
+        part, bar, above = scores[start : start + _SCANNED_AT_ONCE], values[0], False
+        for at in range(len(part)):
+            above |= part[at] > bar
+        for at in range(len(part) if above else 0):
+            if part[at] > values[0]:
+                _replace_worst(heap, values, count, start + at, part[at])
+                taken += 1
+    best = np.empty(count, np.int64)
+    for size in range(count - 1, -1, -1):
+        best[size], position, value = heap[0], heap[size], values[size]
+        heap[size], values[size] = -1, np.inf
+        _replace_worst(heap, values, size, position, value)
+    return best[:taken]
 
 
 @kernel
-def _heapify(scores: Floats, heap: Ints, size: int) -> None:
-    for slot in range(size // 2 - 1, -1, -1):
-        _sink(scores, heap, size, slot, heap[slot])
-
-
-@kernel
-def _sink(scores: Floats, heap: Ints, size: int, slot: int, position: int) -> None:
-    """Put a position into a heap that has the worst at its root."""
+def _replace_worst(heap: Ints, values: Floats, size: int, position: int, value: float) -> None:
+    slot = 0
     while 2 * slot + 1 < size:
         child = 2 * slot + 1
-        if child + 1 < size:
-            child += (scores[heap[child + 1]], heap[child]) < (scores[heap[child]], heap[child + 1])
-        if (scores[position], heap[child]) < (scores[heap[child]], position):
+        left, right = values[child], values[child + 1]
+        child += (right < left) | ((right == left) & (heap[child + 1] > heap[child]))
+        if value < values[child] or (value == values[child] and position > heap[child]):
             break
-        heap[slot], slot = heap[child], child
-    heap[slot] = position
+        heap[slot], values[slot], slot = heap[child], values[child], child
+    heap[slot], values[slot] = position, value
 
 
 def padded(array: A, length: int) -> A:

@@ -92,9 +92,9 @@ class GCMC(nn.Module):
 
 class GCMCScorer:
     def __init__(self, network: GCMC, graph: RatingGraph) -> None:
-        bases = network.bases.detach()
-        self._users = _embeddings(network.user_encoder, graph.users, bases.transpose(0, 1).flatten(1))
-        self._items = _embeddings(network.item_encoder, graph.items, torch.eye(bases.shape[1]).to(bases))
+        self._users = _embeddings(network.user_encoder, graph.users)
+        self._items = _embeddings(network.item_encoder, graph.items)
+        self._bases = network.bases.numpy(force=True)
         self._graph, self._comp = graph, network.comp.numpy(force=True)
         self.ratings = network.levels.ratings
 
@@ -106,21 +106,32 @@ class GCMCScorer:
     def chances(self, users: Ints, items: Ints) -> Floats:
         """[levels, pairs]."""
         degrees = self._graph.users.rows.degree, self._graph.items.rows.degree
-        return _decode(self._users.table(users), self._items.table(items), users, items, *degrees, self._comp)
+        tables = self._users.table(users), self._items.table(items)
+        return _decode(*tables, users, items, *degrees, self._bases, self._comp)
 
 
 @loose_kernel
 def _decode(
-    left: Floats, right: Floats, users: Ints, items: Ints, user_degree: Ints, item_degree: Ints, comp: Floats
+    left: Floats,
+    right: Floats,
+    users: Ints,
+    items: Ints,
+    user_degree: Ints,
+    item_degree: Ints,
+    bases: Floats,
+    comp: Floats,
 ) -> Floats:
-    """`left` holds each user's embedding times every basis."""
     chances, width = np.zeros((len(comp), len(users))), right.shape[1]
+    projected = np.empty((len(bases), width), np.float32)
     for pair in range(len(users)):
+        if not pair or users[pair] != users[pair - 1]:
+            for basis in range(len(bases)):
+                np.dot(left[users[pair]], bases[basis], projected[basis])
         logits, item = chances[:, pair], right[items[pair]]
         for basis in range(comp.shape[1]):
-            user, total = left[users[pair], basis * width : (basis + 1) * width], np.float32(0)
+            total = np.float32(0)
             for k in range(width):
-                total += user[k] * item[k]
+                total += projected[basis, k] * item[k]
             for level in range(len(comp)):
                 logits[level] += comp[level, basis] * total
         highest, odds = logits.max(), 0.0 if user_degree[users[pair]] and item_degree[items[pair]] else np.nan
@@ -131,7 +142,7 @@ def _decode(
     return chances
 
 
-def _embeddings(encoder: Encoder, side: Side, projection: Tensor) -> NodeCache:
+def _embeddings(encoder: Encoder, side: Side) -> NodeCache:
     messages = encoder.serving_messages()
 
     def convolved(rows: Rows, nodes: Ints) -> Floats:
@@ -144,7 +155,7 @@ def _embeddings(encoder: Encoder, side: Side, projection: Tensor) -> NodeCache:
         # Only a mean is a plain sum once it is multiplied by the degree.
         is_mean = encoder.config.normalisation == "left"
         hidden = sums.of(nodes) / side.degree[nodes, None].clip(1) if is_mean else convolved(side.rows, nodes)
-        embeddings = encoder.finish(torch.from_numpy(hidden).to(projection), encoder.features(side, nodes))
-        return (embeddings @ projection).numpy(force=True)
+        embeddings = encoder.finish(torch.from_numpy(hidden).to(messages), encoder.features(side, nodes))
+        return embeddings.numpy(force=True)
 
-    return NodeCache(side, np.zeros(projection.shape[1]), encode)
+    return NodeCache(side, np.zeros(encoder.config.embedding), encode)

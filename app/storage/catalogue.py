@@ -90,7 +90,7 @@ def read_described(connection: Connection, kind: Kind, keys: Iterable[int] | Non
     """Those with the given keys, or all."""
     query = select(kind.table.c.key, *kind.described_by)
     queries = [query] if keys is None else [query.where(kind.table.c.key.in_(group)) for group in in_groups(keys)]
-    return {key: Description(*fields) for query in queries for key, *fields in connection.execute(query)}
+    return {key: Description(*fields).compact() for query in queries for key, *fields in connection.execute(query)}
 
 
 def _known_keys(connection: Connection, kind: Kind, ids: Iterable[str]) -> dict[str, int]:

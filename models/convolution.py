@@ -13,7 +13,8 @@ import torch
 from torch import Tensor
 
 from tastegraph.models.arrays import Floats, Ints, kernel
-from tastegraph.models.scatter import Dense, Edges, add_scaled, lanes_for
+from tastegraph.models.instructions import add_scaled, lanes_for
+from tastegraph.models.scatter import Dense, Edges
 
 _BLOCK_NODES = 128
 _LINE = 16

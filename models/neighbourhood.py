@@ -7,9 +7,11 @@ import numpy as np
 
 from tastegraph.models.arrays import Floats, Ints, kernel, mix
 from tastegraph.models.graph import Rows, lower_bound
+from tastegraph.models.instructions import prefetch
 
 _SEARCH_COST = 16
 """A row this many times longer than the subgraph's item list is searched instead of scanned."""
+_ROWS_AHEAD, _PREFETCHED_ENTRIES, _ENTRIES_A_LINE = 6, 256, 16
 
 
 @kernel
@@ -57,17 +59,31 @@ def position(rows: Rows, node: int, neighbour: int) -> int:
 
 @kernel
 def match(rows: Rows, users: Ints, items: Ints, marks: Ints, heads: Ints, tails: Ints, ratings: Floats) -> int:
-    """Write the users' ratings of the marked items, user by user, and return how many. It clears the marks."""
+    """Write the users' ratings of the marked items, user by user, and return how many. It clears the marks.
+
+    In a large graph each row is a cache miss, so rows are asked for ahead, and a row's searches advance together.
+    """
     neighbours, values, target_mark, count = rows.neighbours, rows.values, marks[items[0]], np.uint64(0)
+    starts, degrees, lows = rows.start[users], rows.degree[users], np.empty(len(items), np.uint64)
     for node in range(len(users)):
+        later = min(node + _ROWS_AHEAD, len(users) - 1)
+        for ahead in range(starts[later], starts[later] + min(degrees[later], _PREFETCHED_ENTRIES), _ENTRIES_A_LINE):
+            prefetch(neighbours, ahead)
+            prefetch(values, ahead)
         # The target item is unmarked for the target user alone, which leaves their edge out.
         marks[items[0]], before = target_mark if node else 0, count
-        start, degree = rows.start[users[node]], rows.degree[users[node]]
+        start, degree = starts[node], degrees[node]
         if degree > _SEARCH_COST * len(items):
-            for item in items:
-                at = min(lower_bound(neighbours, start, start + degree, item), start + degree - 1)
+            lows[:], span = start, np.uint64(degree)
+            while span > 1:
+                half = span >> np.uint64(1)
+                for index in range(len(items)):
+                    lows[index] += half * np.uint64(neighbours[lows[index] + half] <= items[index])
+                span -= half
+            for index in range(len(items)):
+                at, item = lows[index], items[index]
                 tails[count], ratings[count] = marks[item], values[at]
-                count += np.uint64(neighbours[at] == item and marks[item] != 0)
+                count += np.uint64((neighbours[at] == item) & (marks[item] != 0))
         else:
             for place in range(np.uint64(start), np.uint64(start + degree)):
                 mark = marks[np.uint32(neighbours[place])]

@@ -124,6 +124,19 @@ def test_a_hub_is_capped_and_its_long_row_is_searched_correctly():
     assert ours.num_edges == theirs.num_edges == 18
 
 
+@given(st.sets(st.integers(0, 599), min_size=1, max_size=8), st.integers(0, 1000))
+def test_a_search_of_a_long_row_with_gaps_finds_what_slicing_finds(rated, seed):
+    rng = np.random.default_rng(seed)
+    long = np.union1d(rng.choice(600, rng.integers(200, 400), replace=False), [target := min(rated)])
+    ratings = Ratings.of(
+        [0] * len(long) + [1] * len(rated), [*long, *rated], rng.integers(1, 6, len(long) + len(rated))
+    )
+    ours = subgraphs(ratings, Nodes(2, 600), [1], [target])
+    theirs = StockExtractor(ratings, Nodes(2, 600), LEVELS, IGMCConfig()).subgraph(1, target)
+    assert sorted(ours.edge_type.tolist()) == sorted(theirs.edge_type.tolist())
+    torch.testing.assert_close(ours.x, theirs.x, atol=1e-5, rtol=1e-4)
+
+
 def test_a_pair_gets_the_same_sample_in_any_batch_and_another_with_a_new_seed(seen):
     alone = subgraphs(seen, NODES, [3], [5], cap=4)
     last = subgraphs(seen, NODES, [9, 8, 3], [1, 2, 5], cap=4)

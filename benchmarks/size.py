@@ -5,6 +5,7 @@ python -m benchmarks.size [--sizes 10k 1m 10m wide hubs] [--plot docs/growth.png
 
 import argparse
 import json
+import os
 import random
 import subprocess
 import sys
@@ -17,9 +18,11 @@ from typing import Any
 import httpx
 import numpy as np
 import psutil
+import torch
 
 from benchmarks import servers
 from benchmarks.command import AWAY, COMMAND, environment, serving
+from tastegraph.models.checkpoint import Checkpoint
 from tastegraph.models.pipeline import default_budget
 from tastegraph.models.ratings import Ratings
 
@@ -73,7 +76,7 @@ def median_ms(ask: Callable[[], httpx.Response], seconds: float = 1.5) -> float:
     return float(np.median(times)) * 1000
 
 
-def time_routes(client: httpx.Client, ratings: Ratings, *, hubs: bool) -> Figures:
+def time_routes(client: httpx.Client, ratings: Ratings, *, hubs: bool, trained: bool = True) -> Figures:
     rng, users = random.Random(0), int(ratings.users.max())
 
     def user() -> str:
@@ -118,6 +121,10 @@ def time_routes(client: httpx.Client, ratings: Ratings, *, hubs: bool) -> Figure
         "`PATCH /items`": lambda: client.patch(f"/items/{item()}", json={"title": str(rng.random())}),
         "`GET /admin/search`": lambda: get("/admin/search", text="film 12"),
     }
+    if not trained:
+        return {
+            f"{name} before training, ms": median_ms(routes[name]) for name in ("`GET /predict`", "`GET /recommend`")
+        }
     figures = {f"{name}, ms": median_ms(ask) for name, ask in routes.items()}
     once: dict[str, Callable[[], httpx.Response]] = {
         "`GET /admin/activity`": lambda: get("/admin/activity"),
@@ -144,10 +151,15 @@ def measure(name: str, folder: Path, share: float, settings: dict[str, Any]) -> 
     for format in ("csv", "jsonl", "parquet") if name in ("10k", "1m") else ():
         figures[f"Export to {format}, s"], _ = command("export", folder / f"out.{format}", **settings)
         figures[f"Import of that {format} again, s"], _ = command("import", folder / f"out.{format}", **settings)
+    with serving(**settings, cache_ttl="0") as client:
+        figures |= time_routes(client, ratings, hubs=name == "hubs", trained=False)
     budget = figures["Budget for training, s"] = max(share * default_budget(len(ratings)), 20)
     figures["Training, s"], figures["Training, GB"] = command("train", "--budget", budget, **settings)
     command("models", "export", 1, folder / "model", **settings)
     command("models", "import", folder / "model", **settings)
+    model = Checkpoint.from_bytes((folder / "model").read_bytes(), torch.device("cpu")).model
+    figures["IGMC is in the blend"] = "igmc" in model.blend.coefficients
+    figures["Items with list weights, %"] = 100 * float(model.affinity.is_trained(items).mean())
     figures["`--help`, s"], _ = command("--help")
     started = time.monotonic()
     with serving(**settings, cache_ttl="0") as client:
@@ -186,13 +198,15 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--share", type=float, default=1 / 16, help="Of the default budget, to train each for.")
     parser.add_argument("--plot", type=Path)
     options, results = parser.parse_args(arguments), {}
+    # Nothing is raced here, so the product has the threads that it has for users.
+    os.environ.pop("OMP_NUM_THREADS", None)
     for name in options.sizes:
         with tempfile.TemporaryDirectory() as folder, servers.postgres_server() as postgres:
             settings = {"home": folder, "database_url": f"{postgres.url}/postgres", "admin_key": "key"}
             results[name] = measure(name, Path(folder), options.share, settings)
             print(name, json.dumps(results[name]), file=sys.stderr, flush=True)
     if {"1m", "10m"} <= results.keys():
-        growth = {key: figure / results["1m"][key] for key, figure in results["10m"].items()}
+        growth = {key: figure / results["1m"][key] for key, figure in results["10m"].items() if results["1m"][key]}
         results["10m / 1m"] = growth
     print("| |", *(f"{name} |" for name in results), f"\n|---|{'---|' * len(results)}")
     for key in max(results.values(), key=len):

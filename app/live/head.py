@@ -1,63 +1,85 @@
-"""The database's latest revision, read before every answer on a connection kept for that alone."""
+"""The database's latest revision, and the last few ratings, read on the event loop by a connection of their own."""
 
 import asyncio
 import os
 import socket
+from abc import ABC, abstractmethod
 from contextlib import suppress
 from typing import Any
 
 import psycopg
 
 from tastegraph.app.errors import DatabaseAway
-from tastegraph.app.storage import tables
+from tastegraph.app.storage import recent, tables
 from tastegraph.app.storage.database import POSTGRES_OPTIONS, Database
+from tastegraph.app.storage.revisions import Change, State
 
-_QUERY = f"SELECT token FROM {tables.state.name}"
+_TOKEN = f"SELECT token FROM {tables.state.name}"
 _ANSWER_SECONDS, _SHORTEST_CONNECT = 1.5, 2
 
 
-class SQLiteHead:
+class Head(ABC):
+    def __init__(self, placeholder: str) -> None:
+        self._recent = recent.query(placeholder)
+
+    async def token(self) -> int:
+        if not (rows := await self._rows(_TOKEN, {})):
+            raise DatabaseAway("its tables are empty, as in the middle of a restore")
+        return int(rows[0][0])
+
+    async def ratings_since(self, state: State) -> tuple[State, list[Change]] | None:
+        """The state now and the way to it, if all that followed `state` is a few ratings by and of known nodes."""
+        return recent.understood(await self._rows(self._recent, recent.parameters(state)), state)
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    @abstractmethod
+    async def _rows(self, query: str, parameters: dict[str, int]) -> list[Any]: ...
+
+
+class SQLiteHead(Head):
     """Runs on the event loop: under WAL a read waits for no writer, and takes microseconds."""
 
     def __init__(self, database: Database) -> None:
+        super().__init__(":{}")
         self._pooled = database.engine.raw_connection()
         self._connection: Any = self._pooled.driver_connection
-
-    async def token(self) -> int:
-        return int(self._connection.execute(_QUERY).fetchall()[0][0])
 
     async def close(self) -> None:
         self._pooled.close()
 
+    async def _rows(self, query: str, parameters: dict[str, int]) -> list[Any]:
+        return list(self._connection.execute(query, parameters))
 
-class PostgresHead:
+
+class PostgresHead(Head):
     def __init__(self, database: Database, *, timed_by_server: bool = False) -> None:
         """Postgres does not notice that a client has left while its query waits for a lock, unless it is timed."""
+        super().__init__("%({})s")
         _, arguments = database.engine.dialect.create_connect_args(database.url)
         self._arguments = {**POSTGRES_OPTIONS, "connect_timeout": _SHORTEST_CONNECT, **arguments, "autocommit": True}
         self._prelude = f"SET LOCAL statement_timeout = {_ANSWER_SECONDS * 1000:.0f}; " if timed_by_server else ""
         self._cursor: psycopg.AsyncCursor[Any] | None = None
-
-    async def token(self) -> int:
-        if self._cursor:
-            with suppress(psycopg.OperationalError):
-                return await self._ask(self._cursor)
-        self._cursor = (await psycopg.AsyncConnection.connect(**self._arguments)).cursor()
-        return await self._ask(self._cursor)
 
     async def close(self) -> None:
         if self._cursor:
             cursor, self._cursor = self._cursor, None
             await cursor.connection.close()
 
-    async def _ask(self, cursor: psycopg.AsyncCursor[Any]) -> int:
+    async def _rows(self, query: str, parameters: dict[str, int]) -> list[Any]:
+        if self._cursor:
+            with suppress(psycopg.OperationalError):
+                return await self._ask(self._cursor, query, parameters)
+        self._cursor = (await psycopg.AsyncConnection.connect(**self._arguments)).cursor()
+        return await self._ask(self._cursor, query, parameters)
+
+    async def _ask(self, cursor: psycopg.AsyncCursor[Any], query: str, parameters: dict[str, int]) -> list[Any]:
         timer = asyncio.get_running_loop().call_later(_ANSWER_SECONDS, _hang_up, cursor.connection)
         try:
-            await cursor.execute(self._prelude + _QUERY, prepare=False if self._prelude else None)
+            await cursor.execute(self._prelude + query, parameters or None, prepare=False if self._prelude else None)
             cursor.nextset()
-            if (row := await cursor.fetchone()) is None:
-                raise DatabaseAway("its tables are empty, as in the middle of a restore")
-            return int(row[0])
+            return await cursor.fetchall()
         except psycopg.Error:
             await self.close()
             raise

@@ -57,13 +57,18 @@ class Mirror:
     async def _catch_up(self, waiting: list[None]) -> list[View]:
         self._watchdog.check()
         if await self._head.token() != self.view.state.token:
-            started, update = time.perf_counter(), await self._watchdog.run(self._read_update, urgent=True)
+            started, update = time.perf_counter(), await self._next_update()
             if isinstance(update, View):
                 self.view = update
             else:
                 self.view.apply(update)
             self._metrics.catch_up.observe(time.perf_counter() - started)
         return [self.view] * len(waiting)
+
+    async def _next_update(self) -> Update | View:
+        if rated := await self._head.ratings_since(self.view.state):
+            return Update(*rated, self.view.active)
+        return await self._watchdog.run(self._read_update, urgent=True)
 
     def _read_update(self) -> Update | View:
         with self._database.read() as connection:

@@ -2,7 +2,7 @@
 
 import logging
 from collections import OrderedDict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -47,12 +47,15 @@ class Stamp(NamedTuple):
 class Update:
     state: State
     changes: list[Change]
-    ratings: Ratings
-    """In order, with NaN for a deleted one."""
-    users: dict[int, Description | None]
-    """None for a deleted one."""
-    items: dict[int, Description | None]
     active: Active
+    users: dict[int, Description | None] = field(default_factory=dict)
+    """None for a deleted one."""
+    items: dict[int, Description | None] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        rows = np.array([row for change in self.changes for row in change.ratings], float).reshape(-1, 3)
+        self.ratings = Ratings.of(*rows.T)
+        """In order, with NaN for a deleted one."""
 
 
 class View:
@@ -98,14 +101,12 @@ class View:
         users = {*range(old.user_keys, new.user_keys), *(key for change in changes for key in change.users)}
         items = {*range(old.item_keys, new.item_keys), *(key for change in changes for key in change.items)}
         activated = new.active_version != old.active_version
-        rows = np.array([row for change in changes for row in change.ratings], float).reshape(-1, 3)
         return Update(
             new,
             changes,
-            Ratings.of(*rows.T),
+            _read_active(connection, new, device, self.active) if activated else self.active,
             dict.fromkeys(users) | read_described(connection, USERS, users),
             dict.fromkeys(items) | read_described(connection, ITEMS, items),
-            _read_active(connection, new, device, self.active) if activated else self.active,
         )
 
     def apply(self, update: Update) -> None:

@@ -1,3 +1,4 @@
+import asyncio
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -5,6 +6,7 @@ from contextlib import closing
 import pytest
 
 from benchmarks.servers import wait_for
+from tastegraph.app.live.mirror import Mirror
 from tastegraph.models import pipeline
 from tests.service.conftest import QUICK, about, listed, ok, predict, rate, stored
 
@@ -93,6 +95,38 @@ def test_nothing_that_a_restore_removed_is_served(local):
     assert not predict(api, "ghost", "i2")["user_known"]
     assert predict(api, "ada", "i2")["user_known"]
     assert stored(api, user="ghost") == []
+
+
+def test_ratings_that_follow_a_restore_are_not_added_to_those_that_it_removed(local):
+    local.run("import", local.file("ada,a,1\nbob,b,2\nbob,c,3\nbob,d,4\nbob,e,5\n"))
+    api, writer = local.client(), local.client()
+    with (
+        closing(sqlite3.connect(local.folder / "home/tastegraph.db")) as live,
+        closing(sqlite3.connect(":memory:")) as backup,
+    ):
+        live.backup(backup)
+        rate(api, "ada", "b", 5)
+        assert sorted(listed(api, "ada")) == ["c", "d", "e"]
+        backup.backup(live)
+    rate(writer, "ada", "c", 5)
+    rate(writer, "ada", "d", 5)
+    assert sorted(listed(api, "ada")) == ["b", "e"]
+
+
+@pytest.mark.parametrize(
+    ("requests", "size", "hiding"), [(3, 1, False), (3, 1, True), (110, 1, False), (2, 1100, False)]
+)
+def test_a_replica_catches_up_however_much_it_missed(site, monkeypatch, requests, size, hiding):
+    monkeypatch.setattr(Mirror, "follow", lambda _: asyncio.sleep(0))
+    items = [f"i{n}" for n in range(2300)]
+    site.run("import", site.file("ada,first,3\n" + "".join(f"bob,{item},4\n" for item in items)))
+    writer, reader = site.client(), site.client()
+    for turn in range(requests):
+        rows = [{"user": "ada", "item": items.pop(), "rating": 3} for _ in range(size)]
+        ok(writer.post("/ratings", json=rows))
+        if hiding and not turn:
+            ok(writer.patch(f"/items/{items.pop()}", json={"hidden": True}))
+    assert sorted(listed(reader, "ada", k=1000, exclude=items[:-50])) == sorted(items[-50:])
 
 
 def test_a_model_whose_data_a_restore_removed_during_training_is_not_stored(local, monkeypatch):

@@ -31,6 +31,8 @@ _GROUP_SHARE = 4
 _MOST_WEIGHTS = 10_000_000
 _DENSE_ABOVE = 0.02
 _USERS_AT_ONCE = 4096
+_BLOCKS_AT_ONCE = 8
+"""Each copies its items' ratings, so memory would otherwise grow with the number of cores."""
 
 
 class EASE:
@@ -59,7 +61,7 @@ class EASE:
         def solve(group: Ints) -> tuple[Floats, Ints, Ints] | None:
             return self._strongest(group, penalty) if group is self._groups[0] or budget.left > 0 else None
 
-        with single_threaded_workers() as (pool, _):
+        with single_threaded_workers(_BLOCKS_AT_ONCE) as (pool, _):
             for part in filter(None, (map if self._exact else pool.map)(solve, self._groups)):
                 parts.append(part)
                 budget.report(len(parts) / len(self._groups))
@@ -128,7 +130,7 @@ class EASE:
 
     def _context(self, group: Ints) -> Ints:
         members = self._by_item[group]
-        raters = sparse.csr_array((self._degree[group] ** -0.5)[None]) @ members
+        raters = sparse.csr_array(self._degree[None, group].astype(np.float32) ** -0.5) @ members
         together = (raters @ self._by_user).tocoo()
         outside = ~np.isin(together.col, group)
         items = together.col[outside]
@@ -146,7 +148,7 @@ class EASE:
             places /= self._degree[self._rated, None]
             places -= places.mean(0)
             places /= np.linalg.norm(places, axis=1, keepdims=True) + 1e-12
-        groups = _halves(self._rated, places, self._config.block_items // _GROUP_SHARE)
+        groups = _halves(self._rated, places, max(self._config.block_items // _GROUP_SHARE, 1))
         return sorted(groups, key=lambda group: -self._degree[group].sum())
 
 

@@ -118,7 +118,7 @@ class Optimiser(Generic[N]):
         for done in self._train(steps, schedule.steps, budget, until) if not self._stopped else ():
             if len(self.snapshots) < sum(done >= point for point in schedule.snapshots):
                 self.snapshots.append(copy.deepcopy(self.averaged))
-            is_due = self._steps - self._checked_step >= schedule.fewest_steps or done == 1
+            is_due = self._steps - self._checked_step >= schedule.fewest_steps or done == until
             if schedule.patience and is_due and int(done * schedule.checks) > self._checked:
                 self._checked, self._checked_step = int(done * schedule.checks), self._steps
                 if math.isnan(error := team.agreed(validate(self.averaged) if validate and team.leads() else math.nan)):
@@ -180,12 +180,13 @@ class Optimiser(Generic[N]):
 
 
 @contextmanager
-def single_threaded_workers() -> Iterator[tuple[ThreadPoolExecutor, int]]:
+def single_threaded_workers(most: int | None = None) -> Iterator[tuple[ThreadPoolExecutor, int]]:
     """Torch's thread count is per thread, but setting it also changes what later threads start with."""
     threads = torch.get_num_threads()
+    workers = min(threads, most or threads)
     try:
-        with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-            yield pool, threads
+        with ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+            yield pool, workers
     finally:
         torch.set_num_threads(threads)
 

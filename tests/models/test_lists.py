@@ -56,6 +56,14 @@ def test_blocks_and_the_live_walk_come_close_to_exact_ease():
     assert quality(Model()) > 1.15 * popular
 
 
+@pytest.mark.parametrize("block_items", [1, 2, 3, 4])
+def test_the_smallest_blocks_can_be_fitted(block_items):
+    ease = EASE(generate(30, 24, 150).ratings, Nodes(30, 24), ListConfig(exact_items=1, block_items=block_items))
+    weights = ease.fit(5, Budget(math.inf)).weights
+    assert np.isfinite(weights).all()
+    assert weights.any() == (block_items > 1)
+
+
 @pytest.mark.parametrize("seasonal", [False, True])
 def test_dates_are_used_only_where_what_is_rated_changes_with_time(seasonal):
     ratings, nodes, rng = generate(800, 300, 16_000).ratings, Nodes(800, 300), np.random.default_rng(0)

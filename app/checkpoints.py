@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from sqlalchemy import Connection
 
+from tastegraph.app import memory
 from tastegraph.app.errors import InvalidInput, TastegraphError
 from tastegraph.app.files.replacing import replacing
 from tastegraph.app.storage import jobs, versions
@@ -52,6 +53,8 @@ def store_trained(connection: Connection, checkpoint: Checkpoint, *, activate: b
 
 
 def load(connection: Connection, version: int, device: torch.device) -> Checkpoint:
+    """For a moment this holds the checkpoint twice, which is a worker's peak."""
+    memory.give_back()
     return parse(versions.read_checkpoint(connection, version), f"Model version {version}", device)
 
 

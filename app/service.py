@@ -41,7 +41,7 @@ T = TypeVar("T")
 _log = logging.getLogger(__name__)
 
 _REQUESTS_A_COMMIT = 256
-_LINGER_MS = 3
+_LINGER_SECONDS = 0.004
 """A commit costs about the same for any number of ratings, so under load fewer and larger ones are faster."""
 _QUICK_COUNT_SECONDS = 0.5
 
@@ -52,7 +52,7 @@ class Service:
     ) -> None:
         self.database, self.watchdog, self.mirror, self.cache, self.metrics = database, watchdog, mirror, cache, metrics
         self.writes: Batcher[Sequence[Rating], int] = Batcher(
-            lambda requests: self.stored(write_ratings, requests), _REQUESTS_A_COMMIT, linger=_LINGER_MS
+            lambda requests: self.stored(write_ratings, requests), _REQUESTS_A_COMMIT, linger=_LINGER_SECONDS
         )
         self.live_error = LiveError(mirror, metrics)
         self._counting = asyncio.Lock()

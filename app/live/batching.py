@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -18,17 +19,20 @@ class Batcher(Generic[T, R]):
     """
 
     def __init__(
-        self, run: Callable[[list[T]], Awaitable[Sequence[R | Exception]]], most: int = 1024, *, linger: int = 0
+        self, run: Callable[[list[T]], Awaitable[Sequence[R | Exception]]], most: int = 1024, *, linger: float = 0
     ) -> None:
-        """After a batch that was shared, wait up to `linger` milliseconds for as many callers again."""
+        """After a batch that was shared, wait up to `linger` seconds for as many callers again."""
         self._run, self._most, self._linger = run, most, linger
         self._waiting: list[tuple[T, asyncio.Future[R]]] = []
         self._worker: asyncio.Task[None] | None = None
+        self._expected, self._all_came = 0, asyncio.Event()
 
     def submit(self, item: T) -> asyncio.Future[R]:
         future: asyncio.Future[R] = asyncio.get_running_loop().create_future()
         self._waiting.append((item, future))
         self._worker = self._worker or asyncio.create_task(self._work())
+        if len(self._waiting) == self._expected:
+            self._all_came.set()
         return future
 
     async def drain(self) -> None:
@@ -50,9 +54,15 @@ class Batcher(Generic[T, R]):
                         future.set_exception(result)
                     else:
                         future.set_result(result)
-                expected = min(len(self._waiting) + len(batch), self._most)
-                for _ in range(self._linger if expected > _FEW else 0):
-                    if len(self._waiting) < expected:
-                        await asyncio.sleep(0.001)
+                if self._linger:
+                    await self._wait_for(min(len(self._waiting) + len(batch), self._most))
         finally:
             self._worker = None
+
+    async def _wait_for(self, callers: int) -> None:
+        if callers > max(len(self._waiting), _FEW):
+            self._expected = callers
+            self._all_came.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(self._linger):
+                    await self._all_came.wait()

@@ -12,9 +12,12 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import httpx
 
@@ -24,7 +27,7 @@ from benchmarks.datasets import read, standard
 from benchmarks.load import Load, load, print_ratio
 from tastegraph.app.values import Rating
 
-_ROUNDS, _WRITES_A_SECOND = 3, 200
+_ROUNDS, _WRITES_A_SECOND, _WRITERS = 3, 200, 8
 
 Loader = Callable[..., Load]
 
@@ -67,23 +70,27 @@ def race(name: str, theirs: Loader, ours: Loader) -> None:
 
 @contextmanager
 def writing(url: str, ratings: list[dict[str, object]]) -> Iterator[None]:
-    """One rating a request, at a steady rate."""
+    """One rating a request, at a steady rate. httpx would take a fifth of a core from the server for this."""
     stopping, started, turns = threading.Event(), time.monotonic(), itertools.count()
 
-    def send() -> None:
-        with httpx.Client(base_url=url) as client:
+    def send() -> int:
+        stored = 0
+        with closing(HTTPConnection(urlsplit(url).netloc)) as connection:
             while not stopping.wait(started + (turn := next(turns)) / _WRITES_A_SECOND - time.monotonic()):
-                client.post("/ratings", json=ratings[turn % len(ratings)]).raise_for_status()
+                body = json.dumps(ratings[turn % len(ratings)]).encode()
+                connection.request("POST", "/ratings", body, {"Content-Type": "application/json"})
+                stored += b'"accepted":1' in connection.getresponse().read()
+        return stored
 
-    writers = [threading.Thread(target=send) for _ in range(8)]
-    for writer in writers:
-        writer.start()
-    try:
-        yield
-    finally:
-        stopping.set()
-        for writer in writers:
-            writer.join()
+    with ThreadPoolExecutor(_WRITERS) as pool:
+        writers = [pool.submit(send) for _ in range(_WRITERS)]
+        try:
+            yield
+        finally:
+            stopping.set()
+        rate = sum(writer.result() for writer in writers) / (time.monotonic() - started)
+    if rate < 0.98 * _WRITES_A_SECOND:
+        raise RuntimeError(f"Only {rate:.0f} ratings a second were stored.")
 
 
 @contextmanager

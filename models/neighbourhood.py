@@ -12,6 +12,8 @@ from tastegraph.models.instructions import prefetch
 _SEARCH_COST = 16
 """A row this many times longer than the subgraph's item list is searched instead of scanned."""
 _ROWS_AHEAD, _PREFETCHED_ENTRIES, _ENTRIES_A_LINE = 6, 256, 16
+_CACHED_ENTRIES = 2**18
+"""A graph up to this size stays in the cache, where prefetching is only a cost."""
 
 
 @kernel
@@ -65,9 +67,10 @@ def match(rows: Rows, users: Ints, items: Ints, marks: Ints, heads: Ints, tails:
     """
     neighbours, values, target_mark, count = rows.neighbours, rows.values, marks[items[0]], np.uint64(0)
     starts, degrees, lows = rows.start[users], rows.degree[users], np.empty(len(items), np.uint64)
+    reach = _PREFETCHED_ENTRIES if len(neighbours) > _CACHED_ENTRIES else 0
     for node in range(len(users)):
         later = min(node + _ROWS_AHEAD, len(users) - 1)
-        for ahead in range(starts[later], starts[later] + min(degrees[later], _PREFETCHED_ENTRIES), _ENTRIES_A_LINE):
+        for ahead in range(starts[later], starts[later] + min(degrees[later], reach), _ENTRIES_A_LINE):
             prefetch(neighbours, ahead)
             prefetch(values, ahead)
         # The target item is unmarked for the target user alone, which leaves their edge out.

@@ -1,11 +1,12 @@
 """How processes begin and end."""
 
-import gc
 import multiprocessing
 import os
 import signal
 import threading
 from collections.abc import Callable
+
+from tastegraph.app.memory import collect_rarely
 
 
 def begin_in_background() -> None:
@@ -14,11 +15,6 @@ def begin_in_background() -> None:
     os.nice(10)
     collect_rarely()
     when_parent_ends(lambda: os._exit(1))
-
-
-def collect_rarely() -> None:
-    """Rows come in batches of thousands, and by default the garbage collector would walk each batch again and again."""
-    gc.set_threshold(100_000)
 
 
 def when_parent_ends(action: Callable[[], object]) -> None:

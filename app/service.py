@@ -11,7 +11,7 @@ from typing import Concatenate, ParamSpec, TypeVar, get_args
 import torch
 from pydantic import BaseModel
 
-from tastegraph.app import explaining, scoring
+from tastegraph.app import explaining, memory, scoring
 from tastegraph.app.answers import Explanation, Prediction, Recommendations
 from tastegraph.app.cursors import MAX_SERVED
 from tastegraph.app.errors import InvalidInput
@@ -161,6 +161,7 @@ async def open_service(settings: Settings) -> AsyncIterator[Service]:
     compile_kernels()
     metrics, watchdog = Metrics(), Watchdog(database)
     mirror = Mirror(database, device, watchdog, metrics)
+    memory.shorten_collections()
     redis_url = settings.redis_url.get_secret_value() if settings.redis_url else None
     cache = ResultCache(settings.cache_ttl, redis_url, mirror.view.state.identity)
     service = Service(database, watchdog, mirror, cache, metrics)

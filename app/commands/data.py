@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from tastegraph.app.commands.options import Encoding, connect
 from tastegraph.app.files.kinds import DateOrder, ExportFormat, FileKind, ImportOptions
-from tastegraph.app.processes import collect_rarely
+from tastegraph.app.memory import collect_rarely
 from tastegraph.app.terminal import progress_bar
 from tastegraph.models.scale import Scale
 

@@ -32,7 +32,7 @@ _HEADER = struct.Struct("<qqd")
 
 
 class ResultCache:
-    """An entry is one `bytes`: its stamp, its expiry and the body. The garbage collector has nothing in it to walk."""
+    """An entry is one `bytes`: its stamp, its expiry and the body. The garbage collector need not look inside."""
 
     def __init__(self, ttl: float, redis_url: str | None, namespace: str) -> None:
         self._ttl = ttl

@@ -1,7 +1,6 @@
 """Keeps a view at the database's revision. This is where the freshness promise is kept."""
 
 import asyncio
-import gc
 import time
 import weakref
 
@@ -27,8 +26,6 @@ class Mirror:
             self.view = View.read(connection, device, Active())
         self._warmed = weakref.ref(self.view.lists.predictor)
         finish(self.view.lists.predictor.warm())
-        # The collector would otherwise walk every id in each full collection, stalling a request each time.
-        gc.freeze()
 
     def fresh(self) -> asyncio.Future[View]:
         """A view that holds every write acknowledged before this call."""

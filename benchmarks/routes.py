@@ -27,7 +27,7 @@ from benchmarks.datasets import read, standard
 from benchmarks.load import Load, load, print_ratio
 from tastegraph.app.values import Rating
 
-_ROUNDS, _WRITES_A_SECOND, _WRITERS = 3, 200, 8
+_ROUNDS, _WRITES_A_SECOND, _WRITERS = 5, 200, 8
 
 Loader = Callable[..., Load]
 

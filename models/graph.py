@@ -20,6 +20,8 @@ from tastegraph.models.scale import Scale
 from tastegraph.models.side_information import Features, SideInformation
 
 _REMEMBERED_CHANGES = 2**16
+_GROWTH, _SPARE_ENTRIES = 1.5, 4
+"""A full run moves to a place this many times its length, and a few entries more."""
 
 
 @dataclass(frozen=True)
@@ -50,13 +52,14 @@ class Side:
         matrix.sort_indices()
         self.information = information
         self.size: int = matrix.shape[0]
+        # Copying a full pool stalls every request, so each run has room to move once. Untouched pages cost nothing.
+        pool = matrix.nnz + int(_GROWTH * matrix.nnz) + _SPARE_ENTRIES * self.size
         self.rows = Rows(
             start=matrix.indptr[:-1].astype(np.int64),
             degree=np.diff(matrix.indptr).astype(np.int64),
             total=matrix @ np.ones(matrix.shape[1]),
-            # With room from the start, or the first write would wait for the whole pool to be copied.
-            neighbours=padded(matrix.indices.astype(np.int32, copy=False), matrix.nnz + 1),
-            values=padded(matrix.data.astype(np.float32, copy=False), matrix.nnz + 1),
+            neighbours=padded(matrix.indices.astype(np.int32, copy=False), pool),
+            values=padded(matrix.data.astype(np.float32, copy=False), pool),
         )
         self._capacity = self.rows.degree.copy()
         self._used: int = matrix.nnz
@@ -200,7 +203,7 @@ def _put(
         olds[edge] = rows.values[at] if had else np.nan
         if has and not had:
             if end - start == capacity[node]:
-                room = (end - start) * 3 // 2 + 4
+                room = int(_GROWTH * (end - start)) + _SPARE_ENTRIES
                 if used + room > len(rows.values):
                     return edge, used, used + room
                 _move(rows, start, end, used - start)

@@ -12,8 +12,8 @@ from tastegraph.models.instructions import prefetch
 _SEARCH_COST = 16
 """A row this many times longer than the subgraph's item list is searched instead of scanned."""
 _ROWS_AHEAD, _PREFETCHED_ENTRIES, _ENTRIES_A_LINE = 6, 256, 16
-_CACHED_ENTRIES = 2**18
-"""A graph up to this size stays in the cache, where prefetching is only a cost."""
+_CACHED_ENTRIES = 2**20
+"""A graph with a pool up to this long stays in the cache, where prefetching is only a cost."""
 
 
 @kernel

@@ -1,6 +1,7 @@
 """Sharing one piece of work among concurrent callers."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Generic, TypeVar
@@ -9,6 +10,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _FEW = 4
+_GIVE_WAY_ROUNDS, _GIVE_WAY_SECONDS = 24, 0.015
 
 
 class Batcher(Generic[T, R]):
@@ -21,7 +23,11 @@ class Batcher(Generic[T, R]):
     def __init__(
         self, run: Callable[[list[T]], Awaitable[Sequence[R | Exception]]], most: int = 1024, *, linger: float = 0
     ) -> None:
-        """After a batch that was shared, wait up to `linger` seconds for as many callers again."""
+        """`linger` is for work that costs about the same for any number of callers.
+
+        A batch then gives way to other work first and, after one that was shared, waits up to so many seconds for as
+        many callers again.
+        """
         self._run, self._most, self._linger = run, most, linger
         self._waiting: list[tuple[T, asyncio.Future[R]]] = []
         self._worker: asyncio.Task[None] | None = None
@@ -42,6 +48,8 @@ class Batcher(Generic[T, R]):
     async def _work(self) -> None:
         try:
             while self._waiting:
+                if self._linger:
+                    await self._give_way()
                 batch, self._waiting = self._waiting[: self._most], self._waiting[self._most :]
                 try:
                     results = await self._run([item for item, _ in batch])
@@ -58,6 +66,13 @@ class Batcher(Generic[T, R]):
                     await self._wait_for(min(len(self._waiting) + len(batch), self._most))
         finally:
             self._worker = None
+
+    async def _give_way(self) -> None:
+        """An idle loop goes round in microseconds, so only a busy one holds the batch back, and lets it grow."""
+        deadline = time.monotonic() + _GIVE_WAY_SECONDS
+        for _ in range(_GIVE_WAY_ROUNDS):
+            if len(self._waiting) < self._most and time.monotonic() < deadline:
+                await asyncio.sleep(0)
 
     async def _wait_for(self, callers: int) -> None:
         if callers > max(len(self._waiting), _FEW):

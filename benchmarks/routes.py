@@ -13,7 +13,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
@@ -115,12 +115,33 @@ def plot(loaders: dict[str, Loader], path: Path) -> None:
     figure.savefig(path, dpi=100)
 
 
+def race_tails(client: httpx.Client, asked: Requests, settings: dict[str, Any]) -> None:
+    """The p99 of uncached predictions, alone and beside other work."""
+    url = str(client.base_url)
+
+    def p99(beside: AbstractContextManager[None] | None = None) -> float:
+        # Drawn first: drawing holds up the writers, who would then make up for it in a burst.
+        requests = asked.predictions(80_000)
+        with beside or nullcontext():
+            return load(url, requests, '"model":"auto"').p99
+
+    idle = [p99() for _ in range(_ROUNDS)]
+    with retraining(client, settings):
+        print_ratio("Read p99 during a retrain, to idle", idle, [p99() for _ in range(_ROUNDS)], "ms")
+    rounds = [(p99(), p99(writing(url, asked.ratings(2000)))) for _ in range(_ROUNDS)]
+    alone, beside = zip(*rounds, strict=True)
+    print_ratio("Read p99 beside 200 writes a second, to idle", alone, beside, "ms")
+
+
 def race_routes(train: Path, settings: dict[str, Any], picture: Path | None) -> None:
     asked = Requests(read(train))
     few, lists = asked.predictions(5000), asked.lists()
     with ExitStack() as stack:
         empty_url, als_url = stack.enter_context(baseline()), stack.enter_context(baseline(train))
-        client, bare = (stack.enter_context(serving(**settings, cache_ttl=ttl)) for ttl in ("60", "0"))
+        client = stack.enter_context(serving(**settings, cache_ttl="60"))
+        # It is stopped before any write, which it would replay on the same cores.
+        cache_off = stack.enter_context(ExitStack())
+        bare = cache_off.enter_context(serving(**settings, cache_ttl="0"))
         client.headers["Authorization"], url = f"Bearer {settings['admin_key']}", str(client.base_url)
 
         def loader(url: str, requests: Callable[[], list[str]], expected: str) -> Loader:
@@ -144,14 +165,8 @@ def race_routes(train: Path, settings: dict[str, Any], picture: Path | None) -> 
                 picture,
             )
 
-        read_p99 = reads["`GET /predict`, uncached `auto`"]
-        idle = [read_p99().p99 for _ in range(_ROUNDS)]
-        for name, busy in (
-            ("during a retrain", retraining(client, settings)),
-            ("beside 200 writes a second", writing(url, asked.ratings(20_000))),
-        ):
-            with busy:
-                print_ratio(f"Read p99 {name}, to idle", idle, [read_p99().p99 for _ in range(_ROUNDS)], "ms")
+        cache_off.close()
+        race_tails(client, asked, settings)
         writes = loader(
             url, lambda: [f"POST /ratings {json.dumps(row)}" for row in asked.ratings(50_000)], '"accepted":1'
         )

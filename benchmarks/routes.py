@@ -99,6 +99,8 @@ def retraining(client: httpx.Client, settings: dict[str, Any]) -> Iterator[None]
         job = f"/admin/jobs/{client.post('/admin/retrain').json()['id']}"
         servers.wait_for(lambda: client.get(job).json()["progress"] > 0)
         yield
+        if client.get(job).json()["status"] != "running":
+            raise RuntimeError("The job ended before the measurement did.")
         client.delete(job)
 
 
@@ -123,7 +125,10 @@ def race_tails(client: httpx.Client, asked: Requests, settings: dict[str, Any]) 
         # Drawn first: drawing holds up the writers, who would then make up for it in a burst.
         requests = asked.predictions(80_000)
         with beside or nullcontext():
-            return load(url, requests, '"model":"auto"').p99
+            seen = load(url, requests, '"model":"auto"')
+        if seen.failed:
+            raise RuntimeError(f"{seen.failed:.0f} reads failed, which makes their p99 meaningless.")
+        return seen.p99
 
     idle = [p99() for _ in range(_ROUNDS)]
     with retraining(client, settings):

@@ -52,7 +52,8 @@ class Side:
         matrix.sort_indices()
         self.information = information
         self.size: int = matrix.shape[0]
-        # Copying a full pool stalls every request, so each run has room to move once. Untouched pages cost nothing.
+        # Copying a full pool stalls every request, so each run has room to move once. A large pool's spare pages
+        # take no memory until they are used.
         pool = matrix.nnz + int(_GROWTH * matrix.nnz) + _SPARE_ENTRIES * self.size
         self.rows = Rows(
             start=matrix.indptr[:-1].astype(np.int64),

@@ -16,12 +16,15 @@ _COMPARED = ("revision", "token", "ratings_changed")
 
 
 def query(placeholder: str) -> str:
-    """`placeholder` is how the driver writes a named parameter, with `{}` for the name."""
+    """`placeholder` is how the driver writes a named parameter, with `{}` for the name.
+
+    SQLite keeps the order of a cross join, so the state rules out a long log before any of it is read.
+    """
     revision, token, changed = map(placeholder.format, _COMPARED)
     state = ", ".join(f"s.{each.name}" for each in fields(State))
     return f"""
         SELECT log.revision, log.token, CAST(log.ratings AS text), {state}
-        FROM {tables.state.name} s, {tables.changes.name} log
+        FROM {tables.state.name} s CROSS JOIN {tables.changes.name} log
         WHERE log.revision > {revision} AND log.revision <= CAST({revision} AS bigint) + {_MOST_REVISIONS}
           AND s.ratings_changed - {_MOST_RATINGS} <= {changed}
           AND CAST(log.users AS text) = '[]' AND CAST(log.items AS text) = '[]' AND NOT log.reload

@@ -9,14 +9,16 @@ from tests.service.conftest import about, detail, listed, ok, predict, rate, sto
 
 def test_what_was_rated_hidden_or_deleted_never_comes_back_from_a_cache_or_another_replica(trained):
     writer, reader = trained.client(), trained.client()
+    # An item that u1 has rated is in neither list, so it is never the one removed.
+    alike = f"/similar/{stored(reader, user='u1')[0][1]}?k=3"
 
     def shown(api):
-        similar = ok(api.get("/similar/i1?k=3"))["items"]
+        similar = ok(api.get(alike))["items"]
         posted = ok(api.post("/recommend", json={"user": "u1"}))["items"]
         return {*listed(api, "u1"), *listed(api, "stranger"), *(entry["item"] for entry in similar + posted)}
 
     for remove in (lambda url: writer.patch(url, json={"hidden": True}), writer.delete):
-        for url in ("/recommend/u1", "/similar/i1?k=3"):
+        for url in ("/recommend/u1", alike):
             first = ok(reader.get(url))["items"][0]["item"]
             assert first in shown(reader) & shown(writer)
             assert remove(f"/items/{first}").is_success

@@ -18,11 +18,10 @@ from typing import Any
 import httpx
 import numpy as np
 import psutil
-import torch
 
 from benchmarks import servers
 from benchmarks.command import AWAY, COMMAND, environment, serving
-from tastegraph.models.checkpoint import Checkpoint
+from tastegraph.app import checkpoints
 from tastegraph.models.pipeline import default_budget
 from tastegraph.models.ratings import Ratings
 
@@ -157,7 +156,7 @@ def measure(name: str, folder: Path, share: float, settings: dict[str, Any]) -> 
     figures["Training, s"], figures["Training, GB"] = command("train", "--budget", budget, **settings)
     command("models", "export", 1, folder / "model", **settings)
     command("models", "import", folder / "model", **settings)
-    model = Checkpoint.from_bytes((folder / "model").read_bytes(), torch.device("cpu")).model
+    model = checkpoints.read_file(folder / "model", checkpoints.CPU).model
     figures["IGMC is in the blend"] = "igmc" in model.blend.coefficients
     figures["Items with list weights, %"] = 100 * float(model.affinity.is_trained(items).mean())
     figures["`--help`, s"], _ = command("--help")

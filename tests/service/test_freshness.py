@@ -1,7 +1,7 @@
 import asyncio
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
 
@@ -9,6 +9,17 @@ from benchmarks.servers import wait_for
 from tastegraph.app.live.mirror import Mirror
 from tastegraph.models import pipeline
 from tests.service.conftest import QUICK, about, listed, ok, predict, rate, stored
+
+
+@contextmanager
+def backed_up(local):
+    """Take a backup, and give the function that restores it."""
+    with (
+        closing(sqlite3.connect(local.folder / "home/tastegraph.db")) as live,
+        closing(sqlite3.connect(":memory:")) as backup,
+    ):
+        live.backup(backup)
+        yield lambda: backup.backup(live)
 
 
 def test_a_new_user_gets_a_personal_list_on_the_next_request_to_another_replica(trained):
@@ -82,14 +93,10 @@ def test_a_running_server_sees_an_import(site, size):
 def test_nothing_that_a_restore_removed_is_served(local):
     local.run("import", local.ratings_file())
     api, writer = local.client(), local.client()
-    with (
-        closing(sqlite3.connect(local.folder / "home/tastegraph.db")) as live,
-        closing(sqlite3.connect(":memory:")) as backup,
-    ):
-        live.backup(backup)
+    with backed_up(local) as restore:
         rate(api, "ghost", "i1", 5)
         assert predict(api, "ghost", "i2")["user_known"]
-        backup.backup(live)
+        restore()
     # This write reuses both the revision number and the key that the ghost had.
     rate(writer, "ada", "i1", 1)
     assert not predict(api, "ghost", "i2")["user_known"]
@@ -100,14 +107,10 @@ def test_nothing_that_a_restore_removed_is_served(local):
 def test_ratings_that_follow_a_restore_are_not_added_to_those_that_it_removed(local):
     local.run("import", local.file("ada,a,1\nbob,b,2\nbob,c,3\nbob,d,4\nbob,e,5\n"))
     api, writer = local.client(), local.client()
-    with (
-        closing(sqlite3.connect(local.folder / "home/tastegraph.db")) as live,
-        closing(sqlite3.connect(":memory:")) as backup,
-    ):
-        live.backup(backup)
+    with backed_up(local) as restore:
         rate(api, "ada", "b", 5)
         assert sorted(listed(api, "ada")) == ["c", "d", "e"]
-        backup.backup(live)
+        restore()
     rate(writer, "ada", "c", 5)
     rate(writer, "ada", "d", 5)
     assert sorted(listed(api, "ada")) == ["b", "e"]
@@ -131,13 +134,9 @@ def test_a_replica_catches_up_however_much_it_missed(site, monkeypatch, requests
 
 def test_a_model_whose_data_a_restore_removed_during_training_is_not_stored(local, monkeypatch):
     local.run("import", local.file("a,b,1\na,c,5\n"))
-    with (
-        closing(sqlite3.connect(local.folder / "home/tastegraph.db")) as live,
-        closing(sqlite3.connect(":memory:")) as backup,
-    ):
-        live.backup(backup)
+    with backed_up(local) as restore:
         local.run("import", local.ratings_file())
         train = pipeline.train
-        monkeypatch.setattr(pipeline, "train", lambda *given, **named: backup.backup(live) or train(*given, **named))
+        monkeypatch.setattr(pipeline, "train", lambda *given, **named: restore() or train(*given, **named))
         assert "restored during training" in local.refused("train", "--config", local.file(QUICK, "quick.toml"))
     assert "no versions" in local.run("models", "list")

@@ -1,5 +1,8 @@
 """Checkpoints on their way between the models, the database and files."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,13 +11,16 @@ import torch
 from sqlalchemy import Connection
 
 from tastegraph.app import memory
-from tastegraph.app.errors import InvalidInput, TastegraphError
+from tastegraph.app.errors import InvalidInput, TastegraphError, Unavailable
 from tastegraph.app.files.replacing import replacing
 from tastegraph.app.storage import jobs, versions
 from tastegraph.app.storage.database import Database
 from tastegraph.app.storage.revisions import read_state, was_undone
 from tastegraph.app.values import format_timestamp
-from tastegraph.models.checkpoint import Checkpoint, CheckpointError
+from tastegraph.models.checkpoint import Checkpoint, CheckpointError, NewerFormat
+from tastegraph.models.devices import is_out_of_memory
+
+_log = logging.getLogger(__name__)
 
 CPU = torch.device("cpu")
 
@@ -53,9 +59,10 @@ def store_trained(connection: Connection, checkpoint: Checkpoint, *, activate: b
 
 
 def load(connection: Connection, version: int, device: torch.device) -> Checkpoint:
-    """For a moment this holds the checkpoint twice, which is a worker's peak."""
+    """Ready to serve. For a moment this holds the checkpoint twice, which is a worker's peak."""
     memory.give_back()
-    return parse(versions.read_checkpoint(connection, version), f"Model version {version}", device)
+    with _naming_failures(name := f"Model version {version}"):
+        return _on_device_or_cpu(versions.read_checkpoint(connection, version), name, device, settle=True)
 
 
 def describe_versions(database: Database) -> list[ModelVersion]:
@@ -108,7 +115,35 @@ def for_other_data(checkpoint: Checkpoint, path: Path) -> Checkpoint:
 
 
 def parse(data: bytes, name: str, device: torch.device) -> Checkpoint:
+    with _naming_failures(name):
+        return _on_device_or_cpu(data, name, device, settle=False)
+
+
+def _on_device_or_cpu(data: bytes, name: str, device: torch.device, *, settle: bool) -> Checkpoint:
+    """A GPU that is full or at fault costs speed alone, since the CPU gives the same answers."""
+
+    def on(place: torch.device) -> Checkpoint:
+        checkpoint = Checkpoint.from_bytes(data, place)
+        if settle:
+            checkpoint.model.settle()
+        return checkpoint
+
     try:
-        return Checkpoint.from_bytes(data, device)
+        return on(device)
+    except RuntimeError as error:
+        _log.warning("%s could not be loaded on %s, so it is tried on the CPU: %s", name, device, str(error))
+    # Outside the handler, whose traceback would keep the failed attempt's memory.
+    return on(CPU)
+
+
+@contextmanager
+def _naming_failures(name: str) -> Iterator[None]:
+    try:
+        yield
     except CheckpointError as error:
-        raise InvalidInput(f"{name} cannot be loaded: {error}.") from None
+        kind = InvalidInput if isinstance(error, NewerFormat) else versions.Damaged
+        raise kind(f"{name} cannot be loaded: {error}.") from None
+    except (MemoryError, RuntimeError) as error:
+        if not is_out_of_memory(error):
+            raise
+        raise Unavailable(f"{name} cannot be loaded now: the machine is out of memory. Try again.") from None

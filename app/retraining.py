@@ -1,17 +1,21 @@
 """A training job: train, compare with the active version, and go live only if no worse."""
 
 import time
+from contextlib import suppress
 from dataclasses import replace
+
+from sqlalchemy import Connection
 
 from tastegraph.app import checkpoints
 from tastegraph.app.errors import TastegraphError
-from tastegraph.app.storage import jobs
+from tastegraph.app.storage import jobs, versions
 from tastegraph.app.storage.database import Database
-from tastegraph.app.storage.revisions import read_state
+from tastegraph.app.storage.revisions import State, read_state
 from tastegraph.app.storage.snapshot import Snapshot
 from tastegraph.app.training import Plan, train_stored, unseen_share
 from tastegraph.models import gate
 from tastegraph.models.checkpoint import Checkpoint
+from tastegraph.models.model import Model
 from tastegraph.models.training import Budget
 
 _GATE_SECONDS = 10
@@ -37,14 +41,23 @@ def run_job(database: Database, job: jobs.Job, plan: Plan) -> None:
 
 
 def _judge(database: Database, new: Checkpoint, plan: Plan) -> tuple[int | None, gate.Verdict]:
-    """The version that was active, and the verdict against it."""
+    """The version that was active, and the verdict. An error here fails the job: nothing goes live unjudged."""
     with database.read() as connection:
-        if (rival := read_state(connection).active_version) is None:
+        state = read_state(connection)
+        if state.active_version is None:
             return None, gate.Verdict(True, "No version was active.")
-        try:
-            active = checkpoints.load(connection, rival, plan.device)
-        except TastegraphError as error:
-            return rival, gate.Verdict(True, str(error))
+        rival, remark = _answering(connection, state, plan)
         data = Snapshot.read(connection)
-    share, budget = min(unseen_share(active), unseen_share(new)), Budget(time.monotonic() + _GATE_SECONDS)
-    return rival, gate.compare(active.model, new.model, data.ratings, data.nodes, data.state.scale, share, budget)
+    share, budget = min(unseen_share(rival), unseen_share(new)), Budget(time.monotonic() + _GATE_SECONDS)
+    verdict = gate.compare(rival.model, new.model, data.ratings, data.nodes, data.state.scale, share, budget)
+    return state.active_version, replace(verdict, reason=verdict.reason + remark)
+
+
+def _answering(connection: Connection, state: State, plan: Plan) -> tuple[Checkpoint, str]:
+    """What a server answers from: the active version or, if that is damaged, its predecessor, or else the starter."""
+    stand_in = f" Version {state.active_version} is damaged, so {{}} stood in for it."
+    for version in filter(None, (state.active_version, state.previous_version)):
+        with suppress(versions.Damaged):
+            remark = "" if version == state.active_version else stand_in.format(f"version {version}")
+            return checkpoints.load(connection, version, plan.device), remark
+    return Checkpoint(Model(), state.scale), stand_in.format("the starter model")

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from tastegraph.models.affinity import Affinity
 from tastegraph.models.blend import Blend
+from tastegraph.models.devices import is_out_of_memory
 from tastegraph.models.model import MEMBER_TYPES, Model, Ranking
 from tastegraph.models.scale import Scale
 from tastegraph.models.uncertainty import Calibration
@@ -21,6 +22,10 @@ FORMAT = 1
 
 class CheckpointError(Exception):
     """The bytes are not a checkpoint that this release can load."""
+
+
+class NewerFormat(CheckpointError):
+    """The checkpoint is whole, and a later release wrote it."""
 
 
 @dataclass(frozen=True)
@@ -52,24 +57,26 @@ class Checkpoint:
 
     @classmethod
     def from_bytes(cls, data: bytes, device: torch.device) -> "Checkpoint":
+        """Only a fault of the bytes is a CheckpointError. One of the machine, such as a full GPU, passes through."""
         try:
             tensors = safetensors.torch.load(data)
             if not tensors.pop("sha256").equal(_checksum(tensors)):
                 raise CheckpointError("it is damaged: its checksum does not match")
             description = json.loads(tensors["description"].numpy().tobytes())
             if description["format"] > FORMAT:
-                raise CheckpointError(f"its format, {description['format']}, needs a newer Tastegraph")
-            return cls(
-                _model(description, tensors, device),
-                Scale(*description["scale"]),
-                description["origin"],
-                description["metrics"],
-            )
+                raise NewerFormat(f"its format, {description['format']}, needs a newer Tastegraph")
+            model, scale = _model(description, tensors), Scale(*description["scale"])
+            checkpoint = cls(model, scale, description["origin"], description["metrics"])
         except (SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
+            if is_out_of_memory(error):
+                raise
             raise CheckpointError(f"it is damaged, or not a Tastegraph checkpoint ({error})") from error
+        for member in model.members.values():
+            member.to(device)
+        return checkpoint
 
 
-def _model(description: dict[str, Any], tensors: dict[str, Tensor], device: torch.device) -> Model:
+def _model(description: dict[str, Any], tensors: dict[str, Tensor]) -> Model:
     def under(prefix: str) -> dict[str, Tensor]:
         return {key.partition(".")[2]: value for key, value in tensors.items() if key.startswith(f"{prefix}.")}
 
@@ -79,7 +86,7 @@ def _model(description: dict[str, Any], tensors: dict[str, Tensor], device: torc
         with torch.device("meta"):
             member = MEMBER_TYPES[name].from_description(described)
         member.load_state_dict(under(name), assign=True)
-        members[name] = member.to(device).eval().requires_grad_(False)
+        members[name] = member.eval().requires_grad_(False)
     affinity = Affinity(**{name: array.numpy() for name, array in under("affinity").items()})
     calibrations = {name: Calibration(**each) for name, each in description["calibrations"].items()}
     return Model(members, Blend(description["blend"]), calibrations, affinity, Ranking(**description["ranking"]))

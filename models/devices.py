@@ -15,3 +15,8 @@ def resolve_device(name: str) -> torch.device:
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise DeviceError(f"{name} was asked for, but torch sees {torch.cuda.device_count()} CUDA devices")
     return device
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    """On a CPU, torch's allocator raises a plain RuntimeError."""
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error)

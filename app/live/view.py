@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 
 from tastegraph.app import checkpoints
 from tastegraph.app.descriptions import Description
-from tastegraph.app.errors import TastegraphError
+from tastegraph.app.errors import InvalidInput, NotFound
 from tastegraph.app.live.catalogue import Catalogue
 from tastegraph.app.storage import versions
 from tastegraph.app.storage.catalogue import ITEMS, USERS, read_described
@@ -137,9 +137,8 @@ class View:
         while len(self._tokens) > _REMEMBERED_REVISIONS:
             self._tokens.popitem(last=False)
         if update.active is not self.active or state.scale != self.state.scale:
-            self.active = update.active
-            self.lists = Lists(Predictor(self.active.model, self.graph, state.scale), self._content)
-            self._all_changed_at = state.revision
+            self.lists = Lists(Predictor(update.active.model, self.graph, state.scale), self._content)
+            self.active, self._all_changed_at = update.active, state.revision
         self.state = state
 
 
@@ -151,10 +150,9 @@ def _read_active(connection: Connection, state: State, device: torch.device, loa
         digest = versions.read_version(connection, version).sha256
         if (version, digest) == loaded[:2]:
             return loaded
-        model = checkpoints.load(connection, version, device).model
-        model.settle()
-        return Active(version, digest, model)
-    except TastegraphError as error:
+        return Active(version, digest, checkpoints.load(connection, version, device).model)
+    except (InvalidInput, NotFound) as error:
+        # Only for what is lasting. Any other failure leaves the view as it was, so the next read tries again.
         _log.error("Cannot load model version %s, so the one before it answers: %s", version, error)
         # A model that a restore has removed is of other keys.
         if loaded[:2] in [(each.version, each.sha256) for each in versions.list_versions(connection)]:

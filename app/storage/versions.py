@@ -21,6 +21,10 @@ _version = tables.versions.c
 _KEPT_VERSIONS = select(*(column for column in _version if column.name != "pruned")).where(~_version.pruned)
 
 
+class Damaged(InvalidInput):
+    """A checkpoint that no retry and no other machine could load."""
+
+
 @dataclass(frozen=True)
 class Version:
     version: int
@@ -80,7 +84,7 @@ def read_checkpoint(connection: Connection, version: int) -> bytes:
     whole.writelines(connection.scalars(query.execution_options(yield_per=1)))
     data = whole.getvalue()
     if hashlib.sha256(data).hexdigest() != read_version(connection, version).sha256:
-        raise InvalidInput(f"The checkpoint of model version {version} is damaged. Train a new one.")
+        raise Damaged(f"The checkpoint of model version {version} is damaged. Train a new one.")
     return data
 
 

@@ -1,15 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
-KERNELS := .venv/kernels.stamp
 
 .PHONY: demo install test lint
 
 demo: install
 	$(BIN)/tastegraph serve --demo
 
-install: .venv/installed.stamp $(KERNELS)
+install: .venv/installed.stamp
 
-test: .venv/dev.stamp $(KERNELS)
+test: .venv/dev.stamp
 	$(BIN)/python -c 'from tastegraph.models.warmup import compile_kernels; compile_kernels()'
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
@@ -28,9 +27,4 @@ $(BIN)/python:
 
 .venv/dev.stamp: .venv/installed.stamp
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
-	@touch $@
-
-# numba's cache does not notice when a kernel that another file calls has changed.
-$(KERNELS): $(wildcard models/*.py) | $(BIN)/python
-	@rm -f models/__pycache__/*.nb[ci]
 	@touch $@

@@ -7,6 +7,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from tastegraph.models.kernel_cache import cached
+
 Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.floating[Any]]
 Flags = NDArray[np.bool_]
@@ -20,13 +22,13 @@ _SCANNED_AT_ONCE = 64
 
 def kernel(function: F) -> F:
     """Compile serially and without the GIL: numba's parallel mode aborts under concurrent calls."""
-    return cast(F, numba.njit(function, nogil=True, cache=True, error_model="numpy"))
+    return cast(F, cached(numba.njit(function, nogil=True, error_model="numpy"), function))
 
 
 def loose_kernel(function: F) -> F:
     """A kernel whose sums may be reordered, which lets them run in vector registers."""
     options = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy"}
-    return cast(F, numba.njit(function, nogil=True, cache=True, **options))
+    return cast(F, cached(numba.njit(function, nogil=True, **options), function))
 
 
 @kernel

@@ -22,7 +22,7 @@ from tastegraph.models.subject import Subject
 
 
 def compile_kernels() -> None:
-    """Answer once on a toy graph. It takes seconds the first time; numba then keeps the result on disk."""
+    """Answer once on a toy graph. It takes seconds the first time; the result is then kept on disk."""
     ratings = Ratings.of([0, 0, 1], [0, 1, 0], [1, 2, 2])
     graph = RatingGraph(ratings[:2], Nodes(2, 3))
     graph.put(ratings[2:])

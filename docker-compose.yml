@@ -8,7 +8,10 @@ x-tastegraph: &tastegraph
       TORCH_INDEX: ${TORCH_INDEX:-}
   restart: unless-stopped
   init: true
-  environment:
+  read_only: true
+  # The server gives requests in flight two minutes, and Compose would kill it after ten seconds.
+  stop_grace_period: 130s
+  environment: &environment
     TASTEGRAPH_DATABASE_URL: postgresql://tastegraph@postgres/tastegraph
     # Apart from the URL, a password may hold any character.
     PGPASSWORD: ${POSTGRES_PASSWORD:?set POSTGRES_PASSWORD in .env}
@@ -22,6 +25,8 @@ x-tastegraph: &tastegraph
     TASTEGRAPH_LOG_REQUESTS: ${TASTEGRAPH_LOG_REQUESTS:-}
   volumes:
     - tastegraph:/data
+    # Uploads wait here, and can be too large for a tmpfs.
+    - /tmp
   depends_on:
     postgres:
       condition: service_healthy
@@ -32,6 +37,10 @@ services:
   api:
     <<: *tastegraph
     command: [serve, --host, 0.0.0.0, --no-trainer]
+    environment:
+      <<: *environment
+      # The device in .env is the trainer's: only that service is given a GPU.
+      TASTEGRAPH_DEVICE: auto
     ports:
       - "${PORT:-8000}:8000"
 

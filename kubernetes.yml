@@ -15,13 +15,20 @@ spec:
       enableServiceLinks: false
       terminationGracePeriodSeconds: 130
       securityContext: { runAsNonRoot: true }
+      volumes: [{ name: data, emptyDir: {} }, { name: tmp, emptyDir: {} }]
       containers:
         - name: api
           image: tastegraph
           args: [serve, --host, 0.0.0.0, --no-trainer]
           envFrom: [{ secretRef: { name: tastegraph } }]
-          # Named here too, so that a pod without it fails to start instead of keeping its own SQLite file.
-          env: [{ name: TASTEGRAPH_DATABASE_URL, valueFrom: { secretKeyRef: { name: tastegraph, key: TASTEGRAPH_DATABASE_URL } } }]
+          env:
+            # Named here too, so that a pod without it fails to start instead of keeping its own SQLite file.
+            - name: TASTEGRAPH_DATABASE_URL
+              valueFrom: { secretKeyRef: { name: tastegraph, key: TASTEGRAPH_DATABASE_URL } }
+            # The secret's device is the trainer's: only that pod is given a GPU.
+            - { name: TASTEGRAPH_DEVICE, value: auto }
+          securityContext: { readOnlyRootFilesystem: true }
+          volumeMounts: [{ name: data, mountPath: /data }, { name: tmp, mountPath: /tmp }]
           ports: [{ name: http, containerPort: 8000 }]
           resources:
             requests: { cpu: "1", memory: 2Gi }
@@ -55,11 +62,17 @@ spec:
     spec:
       enableServiceLinks: false
       securityContext: { runAsNonRoot: true }
+      volumes: [{ name: data, emptyDir: {} }, { name: tmp, emptyDir: {} }]
       containers:
         - name: trainer
           image: tastegraph
           args: [trainer]
           envFrom: [{ secretRef: { name: tastegraph } }]
+          env:
+            - name: TASTEGRAPH_DATABASE_URL
+              valueFrom: { secretKeyRef: { name: tastegraph, key: TASTEGRAPH_DATABASE_URL } }
+          securityContext: { readOnlyRootFilesystem: true }
+          volumeMounts: [{ name: data, mountPath: /data }, { name: tmp, mountPath: /tmp }]
           resources:
             requests: { cpu: "2", memory: 8Gi }
             limits: { nvidia.com/gpu: 1 }

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tastegraph.models.arrays import Flags, Floats, Ints, kernel, loose_kernel
+from tastegraph.models.arrays import Flags, Floats, Ints, kernel, loose_kernel, mix
 from tastegraph.models.graph import RatingGraph, Rows, lower_bound
 
 _FULLY_WALKED_ITEMS, _WALKED_RATERS, _WALKED_RATINGS = 50, 30, 60
@@ -103,10 +103,14 @@ def _column(offsets: Ints, targets: Ints, weights: Floats, history: Ints, item: 
 
 
 @kernel
-def _spaced(rows: Rows, node: int, most: int) -> Ints:
-    """Evenly spaced neighbours, so that a hub costs what a capped node costs."""
+def _spaced(rows: Rows, node: int, most: int, origin: int) -> Ints:
+    """Evenly spaced neighbours, so that a hub costs what a capped node costs.
+
+    The first is chosen by a hash of the node and the walk's `origin`, which gives every neighbour the same chance.
+    """
     start, degree = rows.start[node], rows.degree[node]
-    return rows.neighbours[start : start + degree : max(-(-degree // most), 1)]
+    step = max(-(-degree // most), 1)
+    return rows.neighbours[start + (mix(origin, node) * step >> 31) : start + degree : step]
 
 
 @kernel
@@ -120,9 +124,9 @@ def _walk_from(scores: Floats, by_user: Rows, by_item: Rows, history: Ints, stre
     """Item to rater to item."""
     most = _raters_each(len(history))
     for index in range(len(history)):
-        raters = _spaced(by_item, history[index], most)
+        raters = _spaced(by_item, history[index], most, history[index])
         for user in raters:
-            items = _spaced(by_user, user, _WALKED_RATINGS)
+            items = _spaced(by_user, user, _WALKED_RATINGS, history[index])
             for item in items:
                 scores[item] += strengths[index] / (len(raters) + 2) / len(items)
 
@@ -134,9 +138,9 @@ def _walk_to(scores: Floats, by_user: Rows, by_item: Rows, history: Ints, streng
     for index, item in enumerate(history):
         shares[item] = strengths[index] / (by_item.degree[item] + 2)
     for end in ends:
-        raters, total = _spaced(by_item, end, _raters_each(len(ends))), 0.0
+        raters, total = _spaced(by_item, end, _raters_each(len(ends)), end), 0.0
         for user in raters:
-            items = _spaced(by_user, user, _WALKED_RATINGS)
+            items = _spaced(by_user, user, _WALKED_RATINGS, end)
             for item in items:
                 total += shares[item] / len(items)
         scores[end] = _NEWCOMER_BOOST * total * by_item.degree[end] / len(raters)

@@ -18,6 +18,7 @@ from tastegraph.models.arrays import Floats, Ints, top
 from tastegraph.models.config import ListConfig
 from tastegraph.models.graph import Nodes
 from tastegraph.models.ratings import Ratings
+from tastegraph.models.ties import fair_top
 from tastegraph.models.training import Budget, single_threaded_workers
 
 _ACTIVITY_DAMPING = 0.125
@@ -53,6 +54,8 @@ class EASE:
         self._place_in_head = np.full(nodes.num_items, -1)
         self._place_in_head[self._head] = np.arange(len(self._head))
         self._groups = [self._rated] if self._exact else self._related_groups()
+        self.reached = 0.0
+        """The share of the ratings that belong to the items which the latest `fit` had time for."""
 
     def fit(self, penalty: float, budget: Budget) -> Affinity:
         """Popular groups come first. Items that the budget does not reach keep no row."""
@@ -66,6 +69,7 @@ class EASE:
                 parts.append(part)
                 budget.report(len(parts) / len(self._groups))
         weights, sources, targets = map(np.concatenate, zip(*parts, strict=True))
+        self.reached = float(self._degree[np.unique(sources)].sum() / self._degree.sum())
         matrix = sparse.csr_array((weights, (sources, targets)), (len(self._degree),) * 2)
         matrix.eliminate_zeros()
         matrix.sort_indices()
@@ -135,7 +139,7 @@ class EASE:
         outside = ~np.isin(together.col, group)
         items = together.col[outside]
         closeness = together.data[outside] / np.sqrt(self._degree[items])
-        chosen: Ints = items[top(closeness, self._config.block_items - len(group))]
+        chosen: Ints = items[fair_top(closeness, self._config.block_items - len(group), int(group[0]))]
         return chosen
 
     def _related_groups(self) -> list[Ints]:

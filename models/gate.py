@@ -46,6 +46,8 @@ def compare(
     """`share` is what both models left out."""
     reserved = is_reserved(ratings, share)
     held, fitted = ratings[reserved], ratings[~reserved]
+    # The list trial takes as many users as it has time for, and those must be a fair sample.
+    held = held[np.argsort(pair_hashes(held.users, held.items))]
     if len(held) < _FEWEST / 2:
         return Verdict(True, "Too few ratings were left out of both versions to compare them.")
     holdout = Holdout(fitted, held, nodes, RatingGraph(fitted, nodes))

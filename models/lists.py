@@ -12,6 +12,7 @@ from tastegraph.models.pauses import Pausing
 from tastegraph.models.predictor import UNKNOWN, Predictor
 from tastegraph.models.retrieval import Retriever, positive
 from tastegraph.models.subject import Subject
+from tastegraph.models.ties import fair_top
 
 _SPARE = 50
 """How many more items than asked for are weighed at first."""
@@ -92,14 +93,14 @@ class Lists:
             item, eligible.restrict, k if least is None else self.predictor.graph.items.size
         )
         if least is not None:
-            stranger, order = Subject(self.predictor.graph, UNKNOWN), top(scores, len(scores))
+            stranger, order = Subject(self.predictor.graph, UNKNOWN), fair_top(scores, len(scores), item)
             done = found = 0
             while found < k and done < len(order):
                 items = order[done : 2 * done + k]
                 passed, _ = yield from self._reaching(stranger, items, "auto", least)
                 scores[np.delete(items, passed)] = -np.inf
                 done, found = done + len(items), found + len(passed)
-        best = top(scores, k)
+        best = fair_top(scores, k, item)
         return best, scores[best]
 
     def _best(self, subject: Subject, wanted: Wanted, affinity: Floats) -> Pausing[_Found]:
@@ -112,7 +113,8 @@ class Lists:
         deepest, growth = k + _CHEAP_DEPTH, 4
         if self.predictor.is_costly(weigher):
             deepest, growth = k + _COSTLY_DEPTH * _SMALL_GRAPH // max(self.predictor.graph.count, _SMALL_GRAPH), 2
-        items = top(affinity, len(affinity) if wanted.weigh_all else k + _SPARE)
+        salt = int(subject.graph.users.row(subject.user)[0].sum())
+        items = fair_top(affinity, len(affinity) if wanted.weigh_all else k + _SPARE, salt)
         ratings = yield from self._rate(subject, items, weigher)
         while True:
             pulls = affinity[items]
@@ -121,7 +123,7 @@ class Lists:
             done = wanted.rank_by == "rating" or not k < len(items) < deepest
             if done or scores[best[-1]] >= positive(float(pulls[-1])):
                 break
-            if not len(deeper := top(affinity, min(growth * len(items), deepest))[len(items) :]):
+            if not len(deeper := fair_top(affinity, min(growth * len(items), deepest), salt)[len(items) :]):
                 break
             items, ratings = (
                 np.append(items, deeper),

@@ -17,6 +17,7 @@ from tastegraph.models.lists import Lists
 from tastegraph.models.pauses import Pausing
 from tastegraph.models.predictor import Predictor
 from tastegraph.models.subject import Subject
+from tastegraph.models.ties import by_lot
 
 _TRIED_FOR_A_RATING, _TRIED_FOR_A_LIST = 48, 8
 _SHOWN_NODES, _COMPARED_RATERS = 12, 200
@@ -77,7 +78,7 @@ def for_edges(predictor: Predictor, shown: Excerpt, model: str) -> Pausing[list[
 
 def excerpt(graph: RatingGraph, user: int, item: int, first_items: list[int]) -> Excerpt:
     """A few of the user's items, and the raters of the target item who share the most of them."""
-    history = graph.users.row(user)[0][: _SHOWN_NODES + 1].tolist()
+    history = by_lot(graph.users.row(user)[0], _SHOWN_NODES + 1, item).tolist()
     items = list(dict.fromkeys([item, *first_items, *history]))[: _SHOWN_NODES + 1]
 
     def edges_of(rater: int) -> list[tuple[int, float]]:
@@ -85,10 +86,8 @@ def excerpt(graph: RatingGraph, user: int, item: int, first_items: list[int]) ->
         places = rated.searchsorted(np.array(items, np.int32)).tolist()
         return [(at, float(ratings[p])) for at, p in enumerate(places) if p < len(rated) and rated[p] == items[at]]
 
-    raters = graph.items.row(item)[0]
-    others = {
-        rater: edges_of(rater) for rater in raters[:: len(raters) // _COMPARED_RATERS + 1].tolist() if rater != user
-    }
+    raters = by_lot(graph.items.row(item)[0], _COMPARED_RATERS, item).tolist()
+    others = {rater: edges_of(rater) for rater in raters if rater != user}
     closest = sorted(others, key=lambda rater: -len(others[rater]))[:_SHOWN_NODES]
     rows = [[edge for edge in edges_of(user) if edge[0]], *(others[rater] for rater in closest)]
     return Excerpt([user, *closest], items, [(row, *edge) for row, edges in enumerate(rows) for edge in edges])

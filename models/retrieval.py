@@ -10,6 +10,7 @@ from tastegraph.models.content import Content
 from tastegraph.models.graph import RatingGraph
 from tastegraph.models.model import Model
 from tastegraph.models.scale import Scale
+from tastegraph.models.ties import fair_top
 
 _STRENGTHS = (-0.15, -0.03, 0.8, 1.0, 1.2)
 """How much a rating counts, at even steps along the scale. One in the lowest quarter pushes similar items down."""
@@ -99,7 +100,7 @@ class Retriever:
             scores[history] = 0
             rival = max(scores[top(scores, _RIVAL)[-1]], _POPULARITY)
             likeness = self._content.likeness(catalogue.unrated, history, strengths)
-            best = top(likeness, _MOST_UNRATED)
+            best = fair_top(likeness, _MOST_UNRATED, int(history.sum()))
             scores[catalogue.unrated[best]] = rival * likeness[best] / np.sqrt(np.arange(1, len(best) + 1))
         return scores
 
@@ -122,9 +123,8 @@ class Retriever:
             likes[stale] = _likes(items.total[stale], items.degree[stale], mean, deviation, self._scale.liked)
             self._current_below[stale] = items.writes[stale] + 1
             newcomers, unrated = _without_weights(items.degree, self._trained, self._content.flags())
-            newcomers = newcomers[
-                top(items.degree[newcomers].astype(float), _MOST_NEWCOMERS * int(self._trained.any()))
-            ]
+            walked = _MOST_NEWCOMERS * int(self._trained.any())
+            newcomers = newcomers[fair_top(items.degree[newcomers].astype(np.float32), walked, 0)]
             self._known = _Catalogue(edition, float(likes.max(initial=1e-30)), newcomers, unrated)
         return self._known
 

@@ -72,7 +72,9 @@ class Vocabulary:
                 if isinstance(value, int | float):
                     values[name].append(value)
         numbers = {name: [float(np.mean(seen)), float(np.std(seen))] for name, seen in sorted(values.items())}
-        common = [list(pair) for pair, count in holders.most_common(_MOST_CATEGORIES) if count >= _FEWEST_HOLDERS]
+        # Equally common ones go by name, and not by who was imported first.
+        commonest = sorted(holders, key=lambda pair: (-holders[pair], pair))[:_MOST_CATEGORIES]
+        common = [list(pair) for pair in commonest if holders[pair] >= _FEWEST_HOLDERS]
         return cls({name: pair for name, pair in numbers.items() if pair[1]}, common, information.links.shape[0])
 
     @property

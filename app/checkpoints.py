@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -99,7 +99,10 @@ def import_file(database: Database, path: Path) -> ImportedModel:
     with database.write() as connection:
         state = read_state(connection, lock=True)
         whole = checkpoint.origin is not None and versions.has_passed_through(connection, checkpoint.origin)
-        checkpoint = checkpoint if whole else for_other_data(checkpoint, path)
+        if not whole:
+            # Its settings were for other data, so switching to it leaves those of this database in force.
+            overrides = versions.active_overrides(connection)
+            checkpoint = replace(for_other_data(checkpoint, path), metrics={"config": overrides} if overrides else {})
         first = state.active_version is None
         return ImportedModel(store(connection, checkpoint, activate=first), whole, first)
 

@@ -15,7 +15,8 @@ from tastegraph.app.values import SECOND, now
 from tastegraph.models.scale import Scale
 from tastegraph.models.synthetic import Traits, generate
 
-TRAINING_SECONDS = 30
+TRAINING_SECONDS = 120
+"""A limit, which leaves room for a first run to compile its kernels. Training ends once it has nothing to gain."""
 
 _USERS, _RATINGS = 800, 30_000
 _YEAR = 365 * 86_400 * SECOND

@@ -1,5 +1,6 @@
 """A training job: train, compare with the active version, and go live only if no worse."""
 
+import logging
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -7,22 +8,30 @@ from dataclasses import replace
 from sqlalchemy import Connection
 
 from tastegraph.app import checkpoints
-from tastegraph.app.errors import TastegraphError
+from tastegraph.app.errors import TastegraphError, naming
 from tastegraph.app.storage import jobs, versions
 from tastegraph.app.storage.database import Database
 from tastegraph.app.storage.revisions import State, read_state
 from tastegraph.app.storage.snapshot import Snapshot
-from tastegraph.app.training import Plan, train_stored, unseen_share
+from tastegraph.app.training import Plan, config_of, train_stored, unseen_share
 from tastegraph.models import gate
 from tastegraph.models.checkpoint import Checkpoint
 from tastegraph.models.model import Model
 from tastegraph.models.training import Budget
 
+_log = logging.getLogger(__name__)
+
 _GATE_SECONDS = 10
 
 
 def run_job(database: Database, job: jobs.Job, plan: Plan) -> None:
+    with database.read() as connection:
+        plan = replace(plan, overrides=versions.active_overrides(connection))
+    with naming("The active version's settings, which `tastegraph train` replaces"):
+        config_of(plan.overrides)
     new = train_stored(database, plan, spare_seconds=min(_GATE_SECONDS, (plan.seconds or 0) / 20))
+    for sentence in new.metrics["left_out"]:
+        _log.warning("Job %s: %s", job.id, sentence)
     while True:
         rival, verdict = _judge(database, new, plan)
         with database.write() as connection:
@@ -46,6 +55,8 @@ def _judge(database: Database, new: Checkpoint, plan: Plan) -> tuple[int | None,
         state = read_state(connection)
         if state.active_version is None:
             return None, gate.Verdict(True, "No version was active.")
+        if versions.active_overrides(connection) != plan.overrides:
+            return state.active_version, gate.Verdict(False, "A version with other settings became active meanwhile.")
         rival, remark = _answering(connection, state, plan)
         data = Snapshot.read(connection)
     share, budget = min(unseen_share(rival), unseen_share(new)), Budget(time.monotonic() + _GATE_SECONDS)

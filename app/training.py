@@ -5,14 +5,15 @@ import math
 import time
 import tomllib
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import torch
 from pydantic import TypeAdapter, ValidationError
 
 from tastegraph.app import checkpoints
-from tastegraph.app.errors import InvalidInput, TastegraphError
+from tastegraph.app.errors import InvalidInput, TastegraphError, naming
 from tastegraph.app.settings import Settings
 from tastegraph.app.storage import versions
 from tastegraph.app.storage.database import Database
@@ -29,6 +30,10 @@ _SAVING_SECONDS, _SAVING_SHARE = 2.0, 0.015
 """What is kept back from a budget for storing the checkpoint and exiting."""
 
 
+Overrides = dict[str, dict[str, Any]]
+"""The tables of a `--config` file. A version keeps them as given, so what they do not set follows the defaults."""
+
+
 @dataclass(frozen=True)
 class Plan:
     which: ModelName
@@ -37,7 +42,7 @@ class Plan:
     """When the budget began, on the monotonic clock."""
     seconds: float | None
     report: Callable[[float], None]
-    config: Config = field(default_factory=Config)
+    overrides: Overrides = field(default_factory=dict)
     seed: int = 0
     draw: Callable[[Curves], None] = lambda curves: None
     """Told the learning curves, each time that they grow."""
@@ -53,20 +58,27 @@ def device_of(settings: Settings, local_rank: int | None = None) -> torch.device
         raise InvalidInput(f"TASTEGRAPH_DEVICE: {error}. {remedy}.") from None
 
 
-def read_config(path: Path | None) -> Config:
+def read_overrides(path: Path | None) -> Overrides:
     if path is None:
-        return Config()
+        return {}
+    try:
+        overrides = tomllib.loads(path.read_text("utf-8-sig"))
+    except ValueError as error:
+        raise InvalidInput(f"{path} is not TOML in UTF-8: {error}.") from None
+    with naming(str(path)):
+        config_of(overrides)
+    return overrides
+
+
+def config_of(overrides: Overrides) -> Config:
     try:
         # By way of JSON, where strict mode reads tables as dataclasses and still refuses "3" for 3.
-        table = json.dumps(tomllib.loads(path.read_text("utf-8-sig")), default=str)
-        return TypeAdapter(Config).validate_json(table, strict=True)
+        return TypeAdapter(Config).validate_json(json.dumps(overrides, default=str), strict=True)
     except ValidationError as error:
         first = error.errors()[0]
         unknown = first["type"] == "unexpected_keyword_argument"
         cause = "there is no such setting" if unknown else first["msg"].removeprefix("Value error, ")
-        raise InvalidInput(f"{path}: {'.'.join(map(str, first['loc']))}: {cause}.") from None
-    except ValueError as error:
-        raise InvalidInput(f"{path} is not TOML in UTF-8: {error}.") from None
+        raise InvalidInput(f"{'.'.join(map(str, first['loc']))}: {cause}.") from None
 
 
 def train_stored(database: Database, plan: Plan, spare_seconds: float = 0) -> Checkpoint:
@@ -82,15 +94,23 @@ def train_stored(database: Database, plan: Plan, spare_seconds: float = 0) -> Ch
     previous = checkpoints.parse(kept, "The active version", plan.device) if kept else None
     share, count = gate.reserved_share(len(snapshot.ratings)), len(snapshot.ratings)
     snapshot = snapshot.keeping(~gate.is_reserved(snapshot.ratings, share))
-    trained = train(snapshot, plan, previous.model if previous else None, spare_seconds)
+    trained, curves = train(snapshot, plan, previous.model if previous else None, spare_seconds)
+    # The members that were not retrained keep their settings.
+    earlier: Overrides = previous.metrics.get("config", {}) if previous else {}
+    of_kept = {name: table for name, table in earlier.items() if name not in (plan.which, "lists")}
     share = min(share, unseen_share(previous)) if previous else share
     metrics = {
         "ratings": count,
+        "held_out_rmse": trained.held_out_rmse,
+        "baseline_rmse": trained.baseline_rmse,
+        "curves": curves,
+        "left_out": list(trained.left_out.values()),
+        "config": of_kept | plan.overrides,
         "reserved_share": share,
         "ratings_changed": snapshot.state.ratings_changed,
         "revision": snapshot.state.revision,
     }
-    return replace(trained, metrics=trained.metrics | metrics)
+    return Checkpoint(trained.model, snapshot.state.scale, snapshot.state.token, metrics)
 
 
 def unseen_share(checkpoint: Checkpoint) -> float:
@@ -98,7 +118,9 @@ def unseen_share(checkpoint: Checkpoint) -> float:
     return 1.0 if checkpoint.origin is None else float(checkpoint.metrics.get("reserved_share", 0))
 
 
-def train(snapshot: Snapshot, plan: Plan, previous: Model | None = None, spare_seconds: float = 0) -> Checkpoint:
+def train(
+    snapshot: Snapshot, plan: Plan, previous: Model | None = None, spare_seconds: float = 0
+) -> tuple[pipeline.Trained, Curves]:
     """`spare_seconds` of the budget, and half of it at most, are left for what the caller does next."""
     ratings, state = snapshot.ratings, snapshot.state
     if not len(ratings):
@@ -119,16 +141,10 @@ def train(snapshot: Snapshot, plan: Plan, previous: Model | None = None, spare_s
             plan.device,
             which=plan.which,
             previous=previous,
-            config=plan.config,
+            config=config_of(plan.overrides),
             seed=plan.seed,
             observe=observe,
         )
     except TrainingError as error:
         raise TastegraphError(str(error)) from error
-    metrics = {
-        "ratings": len(ratings),
-        "held_out_rmse": trained.held_out_rmse,
-        "baseline_rmse": trained.baseline_rmse,
-        "curves": curves,
-    }
-    return Checkpoint(trained.model, state.scale, state.token, metrics)
+    return trained, curves

@@ -56,17 +56,22 @@ class Factors(nn.Module):
         """`moments` are the ratings' mean and deviation. `sizes` and `vocabularies` are the users', then the items'."""
         super().__init__()
         self.rank, self.moments, self.sizes = rank, moments, sizes
+        self.shift = 0.0
+        """Added to every prediction."""
         self.users = FactorSide(sizes[0], sizes[1], rank + 1, vocabularies[0])
         self.items = FactorSide(sizes[1], sizes[0], rank + 1, vocabularies[1])
 
     @classmethod
     def from_description(cls, described: dict[str, Any]) -> Self:
         vocabularies = [Vocabulary(**vocabulary) for vocabulary in described["vocabularies"]]
-        return cls(described["rank"], described["moments"], described["sizes"], vocabularies)
+        model = cls(described["rank"], described["moments"], described["sizes"], vocabularies)
+        model.shift = described.get("shift", 0.0)
+        return model
 
     def description(self) -> dict[str, Any]:
         vocabularies = [asdict(side.vocabulary) for side in (self.users, self.items)]
-        return {"rank": self.rank, "moments": self.moments, "sizes": self.sizes, "vocabularies": vocabularies}
+        described = {"rank": self.rank, "moments": self.moments, "sizes": self.sizes}
+        return described | {"vocabularies": vocabularies, "shift": self.shift}
 
     def scorer(self, graph: RatingGraph, scale: Scale) -> "FactorScorer":
         return FactorScorer(self, graph)
@@ -74,7 +79,7 @@ class Factors(nn.Module):
 
 class FactorScorer:
     def __init__(self, model: Factors, graph: RatingGraph) -> None:
-        self._moments = model.moments
+        self._moments = model.moments[0] + model.shift, model.moments[1]
         self.users = FoldIn(model.users, model.items, graph.users, model.moments).cached()
         self.items = FoldIn(model.items, model.users, graph.items, model.moments).cached()
 

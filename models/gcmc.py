@@ -29,6 +29,8 @@ class GCMC(nn.Module):
         """`sizes` and `vocabularies` are the users', then the items'."""
         super().__init__()
         self.config, self.levels, self.sizes = config, levels, sizes
+        self.shift = 0.0
+        """Added to every prediction."""
         self.user_encoder = Encoder(config, levels, sizes[1], vocabularies[0])
         self.item_encoder = Encoder(config, levels, sizes[0], vocabularies[1])
         self.bases = nn.Parameter(torch.empty(config.num_bases, config.embedding, config.embedding))
@@ -58,9 +60,11 @@ class GCMC(nn.Module):
     def from_description(cls, described: dict[str, Any]) -> Self:
         users, items = (Vocabulary(**vocabulary) for vocabulary in described["vocabularies"])
         num_users, num_items = described["sizes"]
-        return cls(
+        network = cls(
             GCMCConfig(**described["config"]), Levels(**described["levels"]), (num_users, num_items), (users, items)
         )
+        network.shift = described.get("shift", 0.0)
+        return network
 
     def description(self) -> dict[str, Any]:
         vocabularies = [asdict(encoder.vocabulary) for encoder in (self.user_encoder, self.item_encoder)]
@@ -69,6 +73,7 @@ class GCMC(nn.Module):
             "levels": asdict(self.levels),
             "sizes": self.sizes,
             "vocabularies": vocabularies,
+            "shift": self.shift,
         }
 
     def learn_degrees(self, graph: RatingGraph) -> None:
@@ -96,7 +101,7 @@ class GCMCScorer:
         self._items = _embeddings(network.item_encoder, graph.items)
         self._bases = network.bases.numpy(force=True)
         self._graph, self._comp = graph, network.comp.numpy(force=True)
-        self.ratings = network.levels.ratings
+        self.ratings = network.levels.ratings + network.shift
 
     def predict(self, users: Ints, items: Ints) -> Floats:
         """NaN where the user or the item has no ratings."""

@@ -18,6 +18,9 @@ from tastegraph.models.trend import latest_held_out, trends
 
 _FIRST_FIT = 0.3
 """Of the progress bar."""
+_LEAST_REACHED = 0.9
+"""Weights for only some items draw lists towards those. With the items of less than this share of the ratings, that
+can be worse than the walk that needs no training."""
 _BREADTHS = (0.0, 0.3)
 _CAUTIONS = (0.3, 0.8, 1.2)
 """Never zero: a list must answer to ratings, even where NDCG cannot see a difference."""
@@ -35,17 +38,27 @@ class _Recipe(NamedTuple):
         return ease.for_ranking(ease.fit(self.penalty, Budget(math.inf)), self.discount)
 
 
-def fit_lists(run: Run, weigher: Model, budget: Budget) -> Model:
-    """A model with only its affinity and ranking. `weigher` must not have seen the held-out ratings.
+class FittedLists(NamedTuple):
+    model: Model
+    """With only its affinity and ranking."""
+    left_out: str | None = None
+    """Why it has no weights."""
 
-    Reaching every item matters more than any setting, so the usual ones are fitted first. That also shows how long a
-    fit takes, and so which trials there is time for.
+
+def fit_lists(run: Run, weigher: Model, budget: Budget, overtime: float = 0) -> FittedLists:
+    """`weigher` must not have seen the held-out ratings.
+
+    Reaching every item matters more than any setting, so the usual ones are fitted first, and may take `overtime`
+    seconds beyond the budget. That also shows how long a fit takes, and so which trials there is time for.
     """
     graph, started = run.holdout.graph, time.monotonic()
     # A few times the ratings that an item usually has: too small a penalty costs far more than too large a one.
     usual = recipe = _Recipe(13 + 4 * graph.count / int(np.count_nonzero(graph.items.degree)))
     ease = EASE(run.ratings, run.holdout.nodes, run.config.lists)
-    plain = ease.fit(usual.penalty, replace(budget.part(0, _FIRST_FIT), deadline=budget.deadline))
+    plain = ease.fit(usual.penalty, replace(budget.part(0, _FIRST_FIT), deadline=budget.deadline + overtime))
+    if ease.reached < _LEAST_REACHED:
+        reached = f"the budget reached the items of only {math.floor(100 * ease.reached)}% of the ratings"
+        return FittedLists(Model(), f"The list weights were left out: {reached}. Give training a larger budget.")
     a_fit, tuned, power = time.monotonic() - started, weigher, 0.0
     spare = replace(budget.part(_FIRST_FIT, 1), deadline=budget.deadline - a_fit)
     if spare.left > a_fit and (trial := ListTrial(run.holdout, run.scale, spare)).is_possible:
@@ -56,7 +69,7 @@ def fit_lists(run: Run, weigher: Model, budget: Budget) -> Model:
     affinity = ease.for_ranking(plain, recipe.discount) if recipe.penalty == usual.penalty else recipe.fit(ease)
     if power and run.times is not None:
         affinity = replace(affinity, boosts=trends(run.ratings, run.times, graph.items.size) ** power)
-    return Model(affinity=affinity, ranking=tuned.ranking)
+    return FittedLists(Model(affinity=affinity, ranking=tuned.ranking))
 
 
 def _tune(run: Run, trial: ListTrial, model: Model, recipe: _Recipe, budget: Budget) -> tuple[_Recipe, Model]:

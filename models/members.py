@@ -1,7 +1,9 @@
 """Training each member twice over: once without the held-out ratings, to be judged, and once to be served."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +11,11 @@ import torch
 
 from tastegraph.models import gcmc_training, igmc_training
 from tastegraph.models.arrays import Ints
-from tastegraph.models.config import Config
+from tastegraph.models.config import Config, FactorsConfig, GCMCConfig, IGMCConfig
+from tastegraph.models.factors import Factors
 from tastegraph.models.factors_training import Sampler
 from tastegraph.models.gcmc import GCMC
-from tastegraph.models.graph import RatingGraph
+from tastegraph.models.graph import Nodes, RatingGraph
 from tastegraph.models.holdout import Holdout
 from tastegraph.models.igmc import IGMC, SubgraphNetwork
 from tastegraph.models.levels import Levels
@@ -30,11 +33,14 @@ _REFIT_SHARE = 0.2
 _JUDGED_SWEEPS = 0.3
 _VALIDATION_SHARE = 0.1
 _FEWEST_TO_VALIDATE = 300
+_MOST_TO_CENTRE = 100_000
 
 
 class Pair(NamedTuple):
     judged: Member
     served: Member
+    hurried: bool
+    """Whether the budget cut its training short."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +67,18 @@ class Run:
         self.observe(name, error := rmse(predictor.rate(held.users, held.items), held.values))
         return error
 
+    def centre(self, member: Factors | GCMC, graph: RatingGraph, ratings: Ratings) -> None:
+        """Shift a member's predictions so that their mean is that of the ratings which it was fitted to.
+
+        Both lean towards the commonest rating: the factor model discounts noisy nodes, and GC-MC is surer without
+        its dropout. Where nearly all ratings are the same, that alone makes them worse than the mean.
+        """
+        sample = ratings[self.rng("centre").choice(len(ratings), min(len(ratings), _MOST_TO_CENTRE), replace=False)]
+        sample = sample.sorted()
+        member.shift += float(
+            np.mean(sample.values - member.scorer(graph, self.scale).predict(sample.users, sample.items))
+        )
+
     @property
     def seconds_a_subgraph(self) -> float:
         """A cautious guess from the subgraphs' size. It reads no clock, so it is the same on any machine."""
@@ -77,9 +95,12 @@ def train_factors(run: Run, budget: Budget) -> Pair:
     sampler = Sampler(run.config.factors, run.levels, run.holdout.graph, run.rng("factors"))
     sweeps = run.config.factors.sweeps
     judged = sampler.run(run.holdout.graph, round(_JUDGED_SWEEPS * sweeps) or 1, budget.part(0, _JUDGED_SWEEPS))
+    run.centre(judged, run.holdout.graph, run.holdout.fitted)
     if len(run.holdout.held):
         run.error("factors", judged, run.holdout.held)
-    return Pair(judged, sampler.run(run.graph, sweeps, budget.part(_JUDGED_SWEEPS, 1)))
+    served = sampler.run(run.graph, sweeps, budget.part(_JUDGED_SWEEPS, 1))
+    run.centre(served, run.graph, run.ratings)
+    return Pair(judged, served, sampler.hurried)
 
 
 class GCMCTraining:
@@ -89,7 +110,7 @@ class GCMCTraining:
         self._optimiser = Optimiser(self._network, gcmc_training.schedule(self._network, len(holdout.fitted)))
         self._steps = gcmc_training.Objective(self._network, holdout.graph, run.rng("gcmc")).steps(holdout.fitted)
 
-    def advance(self, budget: Budget, until: float) -> Member:
+    def advance(self, budget: Budget, until: float) -> GCMC:
         run, held = self._run, self._run.holdout.held
         validate = (lambda network: run.error("gcmc", network, held)) if len(held) else None
         return self._optimiser.run(self._steps, validate, budget, until)
@@ -97,9 +118,13 @@ class GCMCTraining:
     def finish(self, budget: Budget) -> Pair:
         """GC-MC learns each node, so it goes on to fit the held-out ratings too."""
         run, judged = self._run, self.advance(budget.part(0, 1 - _REFIT_SHARE), 1.0)
+        hurried = self._optimiser.hurried
+        run.centre(judged, run.holdout.graph, run.holdout.fitted)
         self._network.learn_degrees(run.graph)
         steps = gcmc_training.Objective(self._network, run.graph, run.rng("gcmc again")).steps(run.ratings)
-        return Pair(judged, self._optimiser.resume(steps, _REFIT_SHARE, budget.part(1 - _REFIT_SHARE, 1)))
+        served = self._optimiser.resume(steps, _REFIT_SHARE, budget.part(1 - _REFIT_SHARE, 1))
+        run.centre(served, run.graph, run.ratings)
+        return Pair(judged, served, hurried)
 
 
 class IGMCTraining:
@@ -127,4 +152,16 @@ class IGMCTraining:
     def finish(self, budget: Budget) -> Pair:
         """IGMC has no weights for any one node, and reads the held-out ratings live."""
         member = self.advance(budget, 1.0)
-        return Pair(member, member)
+        return Pair(member, member, self._optimiser.hurried)
+
+
+@cache
+def compile_training() -> None:
+    """Take a step of each member on a toy graph, so that no member's share of a budget goes on compiling."""
+    ratings, nodes = Ratings.of([0, 0, 1, 1], [0, 1, 0, 1], [1, 2, 2, 1]), Nodes(2, 2)
+    config = Config(GCMCConfig(epochs=1), IGMCConfig(epochs=1), FactorsConfig(sweeps=1))
+    graph, levels, budget = RatingGraph(ratings, nodes), Levels.fit(ratings.values), Budget(time.monotonic())
+    run = Run(ratings, None, graph, Holdout.of(ratings, nodes), levels, Scale(1, 2), config, torch.device("cpu"), 0)
+    train_factors(run, budget)
+    GCMCTraining(run).finish(budget)
+    IGMCTraining(run).finish(budget)

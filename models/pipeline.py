@@ -14,12 +14,13 @@ from tastegraph.models.graph import Nodes, RatingGraph
 from tastegraph.models.holdout import Holdout
 from tastegraph.models.levels import Levels
 from tastegraph.models.list_tuning import fit_lists
-from tastegraph.models.members import GCMCTraining, IGMCTraining, Observer, Pair, Run, train_factors
+from tastegraph.models.members import GCMCTraining, IGMCTraining, Observer, Pair, Run, compile_training, train_factors
 from tastegraph.models.metrics import rmse
 from tastegraph.models.model import Member, Model
 from tastegraph.models.predictor import Predictor
 from tastegraph.models.ratings import Ratings
 from tastegraph.models.scale import Scale
+from tastegraph.models.screening import unfit_members
 from tastegraph.models.training import Budget
 from tastegraph.models.uncertainty import Calibration
 from tastegraph.models.warmup import compile_kernels
@@ -27,6 +28,8 @@ from tastegraph.models.warmup import compile_kernels
 _PROBE = 0.3
 """How far each graph model trains before the rest of the time is split by what it adds."""
 _LEAST_SHARE = 0.25
+_LISTS_OVERTIME = 0.5
+"""The share of the time left that list weights may take from the graph models, which are worth less."""
 _FEWEST_TO_WEIGH = 30
 _GAIN_A_MILLISECOND = 0.004
 """IGMC is most of a request's time, so it must lower the RMSE by this share for each millisecond that a pair takes."""
@@ -47,6 +50,10 @@ class Trained:
     held_out_rmse: dict[str, float]
     baseline_rmse: dict[str, float]
     """On the same ratings."""
+    left_out: dict[str, str]
+    """A sentence for each member, or for `lists`, that came out worse than no training and is not in the model."""
+    unfit: dict[str, Member]
+    """Those members, for an evaluation to score."""
 
 
 def default_budget(count: int) -> float:
@@ -71,6 +78,7 @@ def train(
     """
     # Before the time is shared out, or a first run's compiling would use up the first member's whole share.
     compile_kernels()
+    compile_training()
     torch.manual_seed(seed + team.rank())
     graph, holdout = RatingGraph(data.ratings, data.nodes), Holdout.of(data.ratings, data.nodes)
     levels = Levels.fit(data.ratings.values)
@@ -79,20 +87,26 @@ def train(
     if which == "auto":
         pairs = {"factors": team.by_leader(lambda: train_factors(run, budget.part(0, 0.22)))}
         weigher = Model({"factors": pairs["factors"].judged})
-        lists = team.by_leader(lambda: fit_lists(run, weigher, budget.part(0.22, 0.4)))
-        pairs |= _train_graph_models(run, pairs["factors"].judged, budget.part(0.4, 0.95))
+        lists = team.by_leader(lambda: fit_lists(run, weigher, budget.part(0.22, 0.4), _LISTS_OVERTIME * budget.left))
+        pairs |= _train_graph_models(run, pairs["factors"].judged, budget.part(0.4, 0.94))
     else:
         # Biases weigh the trial lists: a kept member has been fitted to the held-out ratings.
         lists = team.by_leader(lambda: fit_lists(run, Model(), budget.part(0, 0.15)))
-        pairs = {which: (GCMCTraining if which == "gcmc" else IGMCTraining)(run).finish(budget.part(0.15, 0.95))}
+        pairs = {which: (GCMCTraining if which == "gcmc" else IGMCTraining)(run).finish(budget.part(0.15, 0.94))}
+    left_out = team.by_leader(lambda: unfit_members(run, pairs, budget.part(0.94, 0.95)))
+    unfit = {name: pairs.pop(name).served for name in left_out}
     judged, errors = _judge(run, {name: pair.judged for name, pair in pairs.items()}, budget.part(0.95, 1))
 
     model = replace(judged, members={name: pair.served for name, pair in pairs.items()})
+    listing = lists.model
     if previous and which != "auto":
-        model = _joined(previous, model)
+        model, listing = _joined(previous, model), previous if lists.left_out else listing
+    left_out |= {"lists": lists.left_out} if lists.left_out else {}
     budget.report(1.0)
     baselines: dict[str, float] = {name: errors.pop(name) for name in ("biases", "mean") if name in errors}
-    return Trained(replace(model, affinity=lists.affinity, ranking=lists.ranking), errors, baselines)
+    return Trained(
+        replace(model, affinity=listing.affinity, ranking=listing.ranking), errors, baselines, left_out, unfit
+    )
 
 
 def _train_graph_models(run: Run, factors: Member, budget: Budget) -> dict[str, Pair]:
@@ -119,7 +133,7 @@ def _judge(run: Run, members: dict[str, Member], budget: Budget) -> tuple[Model,
     graph, even = run.holdout.graph, Blend.even(*members)
     held = run.affordable(max(budget.left / 2, 0.2)) if "igmc" in members else run.holdout.held
     model = Model(members, even if len(members) > 1 else Blend())
-    if len(held) < _FEWEST_TO_WEIGH:
+    if len(held) < _FEWEST_TO_WEIGH or not members:
         return model, {}
     names, table, _ = Predictor(model, graph, run.scale).parts(held.users, held.items)
     evidence = weigh_evidence(graph, held.users, held.items, run.scale)

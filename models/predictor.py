@@ -19,7 +19,8 @@ Source = Literal["auto", "gcmc", "igmc", "starter", "fallback"]
 
 UNKNOWN = -1
 """The index of a user or item that the graph does not hold."""
-_MARGIN = 0.025
+_MARGIN, _MARGIN_OF_GAP = 0.025, 0.25
+"""How far from an end bending begins: this share of the scale, or of the way to the mean if that is less."""
 _EDGES_AT_ONCE, _EDGES_LIKE_A_NODE = 5000, 30
 COSTLY = frozenset({"igmc", "starter"})
 """The members that need a subgraph for each pair."""
@@ -111,7 +112,8 @@ class Predictor:
             else:
                 guesses[row] = self.scorers[name].predict(users, items)
         degrees = self.graph.users.rows.degree, self.graph.items.rows.degree
-        return guesses, *_combine(blend.table, guesses, users, items, *degrees, *self._ends)
+        mean, _ = self.graph.moments(self.scale)
+        return guesses, *_combine(blend.table, guesses, users, items, *degrees, *self._ends, mean)
 
     def _needs_subgraph(self, users: Ints, items: Ints, blend: Blend) -> Flags:
         by_user, by_item = self.graph.users, self.graph.items
@@ -134,18 +136,23 @@ def _combine(
     item_degree: Ints,
     low: float,
     high: float,
+    mean: float,
 ) -> tuple[Floats, Floats, Flags, bool]:
     """Weights, ratings, where a member had a guess, and whether that is everywhere.
 
     It bends the guesses into the scale. Cutting them off would tie the best items, and hide what a new rating does.
+    The bends keep clear of the mean, or where most ratings lie at one end they would move every guess away from it.
     """
     weights = weigh(coefficients, guesses, user_degree[users], item_degree[items])
-    ratings, by_model, margin = np.zeros(len(users)), np.zeros(len(users), np.bool_), _MARGIN * (high - low)
+    ratings, by_model = np.zeros(len(users)), np.zeros(len(users), np.bool_)
+    below = max(min(_MARGIN * (high - low), _MARGIN_OF_GAP * (mean - low)), 1e-300)
+    above = max(min(_MARGIN * (high - low), _MARGIN_OF_GAP * (high - mean)), 1e-300)
     for pair in range(len(users)):
         for member in range(len(guesses)):
             if weights[member, pair]:
-                inside = min(max(guesses[member, pair], low + margin), high - margin)
+                inside = min(max(guesses[member, pair], low + below), high - above)
                 beyond = guesses[member, pair] - inside
+                margin = above if beyond > 0 else below
                 guesses[member, pair] = inside + beyond * margin / (margin + abs(beyond))
                 ratings[pair] += weights[member, pair] * guesses[member, pair]
                 by_model[pair] = True

@@ -134,6 +134,11 @@ class Optimiser(Generic[N]):
     def _stopped(self) -> bool:
         return self._done == 1 or 0 < self._schedule.patience == self._waited
 
+    @property
+    def hurried(self) -> bool:
+        """Whether the clock ended `run` before half of the steps were taken, and not its patience."""
+        return self._steps < self._schedule.steps / 2 and not 0 < self._schedule.patience == self._waited
+
     def resume(self, steps: Steps, share: float, budget: Budget) -> N:
         """Go on from the weights that `run` returned, for a `share` of the steps that they had taken."""
         best, taken = self._best or (self.averaged, self._steps)

@@ -31,6 +31,7 @@ class Job(BaseModel):
     activated: bool
     reason: str | None = Field(description="Why the new version was held back.")
     error: str | None
+    left_out: list[str] = Field(description="A sentence for each part that came out too poor to serve.")
 
 
 class JobWithCurves(Job):

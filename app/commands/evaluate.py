@@ -2,8 +2,9 @@
 
 import json
 import time
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from typer import Option
 
@@ -57,7 +58,7 @@ def evaluate(
     from tastegraph.app.settings import Settings
     from tastegraph.models.model import Model
 
-    settings, model_config = Settings.load(), training.read_config(config)
+    settings, overrides = Settings.load(), training.read_overrides(config)
     device = training.device_of(settings)
     data = (
         splits.from_files(settings, files, test, encoding)
@@ -65,19 +66,24 @@ def evaluate(
         else splits.from_stored(settings, split, test_share, seed)
     )
     examiner = Examiner(data, list_users)
-    names: dict[str, ModelName]
+    asked: dict[str, tuple[Model, ModelName]]
+    left_out: list[str] = []
     if checkpoint:
-        trained = checkpoints.for_other_data(checkpoints.read_file(checkpoint, device), checkpoint).model
-        names = {"igmc": "igmc"}
+        moved = checkpoints.for_other_data(checkpoints.read_file(checkpoint, device), checkpoint).model
+        asked = {"igmc": (moved, "igmc")}
     elif model == "starter":
-        trained, names = Model(), {"starter": "auto"}
+        asked = {"starter": (Model(), "auto")}
     else:
         with progress_bar("Training") as report:
-            plan = training.Plan(model, device, started, budget, report, model_config, seed)
-            trained = training.train(data.train, plan, spare_seconds=examiner.seconds).model
-        names = {"auto": "auto", "gcmc": "gcmc", "igmc": "igmc"} if model == "auto" else {model: model}
+            plan = training.Plan(model, device, started, budget, report, overrides, seed)
+            trained, _ = training.train(data.train, plan, spare_seconds=examiner.seconds)
+        # A member's row is its own even if it would not be served.
+        whole = replace(trained.model, members=trained.model.members | trained.unfit)
+        names = get_args(ModelName) if model == "auto" else [model]
+        asked = {name: (whole if name in trained.unfit else trained.model, name) for name in names}
+        left_out = list(trained.left_out.values())
     with progress_bar("Scoring") as report:
-        results = examiner.report(trained, names, report)
+        results = examiner.report(asked, report) | {"left_out": left_out}
     if as_json:
         print(json.dumps(results, indent=2))
     else:
@@ -93,6 +99,8 @@ def _print(results: dict[str, Any]) -> None:
     print_table(
         ["Model", *_MEASURES], [[name, *(row[key] for key in _MEASURES.values())] for name, row in models.items()]
     )
+    for sentence in results["left_out"]:
+        print(sentence)
     bands = next(iter(models.values()))["by_user_ratings"]
     for title in ("RMSE", "NDCG@10"):
         print(f"\n{title} by the user's number of training ratings:")

@@ -35,18 +35,24 @@ def train_and_activate(
     seed: int = 0,
 ) -> None:
     from tastegraph.app import checkpoints
-    from tastegraph.app.storage import jobs
-    from tastegraph.app.training import Plan, device_of, read_config, train_stored
+    from tastegraph.app.storage import jobs, versions
+    from tastegraph.app.training import Plan, device_of, read_overrides, train_stored
     from tastegraph.models import team
 
     with team.joined(device := device_of(settings, team.local_rank())):
         with progress_bar("Training", shown=team.leads()) as report:
-            checkpoint = train_stored(database, Plan(model, device, started, budget, report, read_config(config), seed))
+            plan = Plan(model, device, started, budget, report, read_overrides(config), seed)
+            checkpoint = train_stored(database, plan)
         if not team.leads():
             return
     with database.write() as connection:
+        dropped = versions.active_overrides(connection).keys() - checkpoint.metrics["config"].keys()
         version = checkpoints.store_trained(connection, checkpoint, activate=True)
         jobs.note_attempt(connection, checkpoint.metrics["ratings_changed"])
     print(f"Version {version} is active, trained on {checkpoint.metrics['ratings']:,} ratings.")
     if errors := checkpoint.metrics["held_out_rmse"]:
         print("RMSE on held-out ratings:", ", ".join(f"{name} {error:.4f}" for name, error in errors.items()))
+    for sentence in checkpoint.metrics["left_out"]:
+        print(sentence)
+    if dropped:
+        print(f"The settings for {', '.join(sorted(dropped))} from an earlier --config are back at their defaults.")

@@ -29,7 +29,7 @@ def list_() -> None:
         [
             f"{each.version}{' (active)' if each.version == active else ''}",
             format_timestamp(each.created_at // SECOND * SECOND),
-            ", ".join(each.members) + ("" if each.origin_token else " (from other data)"),
+            (", ".join(each.members) or "starter") + ("" if each.origin_token else " (from other data)"),
             each.metrics.get("ratings"),
             _best(each.metrics.get("held_out_rmse", {})),
             {True: "passed", False: "held back", None: None}[each.metrics.get("gate", {}).get("passed")],

@@ -47,15 +47,16 @@ class Examiner:
         """A generous guess at how long `report` takes."""
         return _SECONDS_A_PAIR * (2 * len(self._users) + _PAIRS_A_LIST * len(self._relevant)) + 2
 
-    def report(self, model: Model, names: Mapping[str, ModelName], progress: Callable[[float], None]) -> Report:
-        """`names` maps each row of the report to the model to ask for."""
-        train, view = self._split.train, View(self._split.train, Active(model=model))
-        rows = {}
-        for number, (name, asked) in enumerate(names.items(), 1):
-            rows[name] = self._measure(*asyncio.run(self._ask(view, asked)))
-            progress(number / len(names))
-        for name, baseline in fit_baselines(train.ratings, train.nodes, train.state.scale).items():
-            rows[name] = self._measure(baseline.predict(self._users, self._items), self._lists_of(baseline))
+    def report(self, asked: Mapping[str, tuple[Model, ModelName]], progress: Callable[[float], None]) -> Report:
+        """`asked` maps each row of the report to a model, and to the name that requests give."""
+        train, view, rows = self._split.train, self._view, {}
+        for number, (row, (model, name)) in enumerate(asked.items(), 1):
+            if view.active.model is not model:
+                view = View(train, Active(model=model))
+            rows[row] = self._measure(*asyncio.run(self._ask(view, name)))
+            progress(number / len(asked))
+        for row, baseline in fit_baselines(train.ratings, train.nodes, train.state.scale).items():
+            rows[row] = self._measure(baseline.predict(self._users, self._items), self._lists_of(baseline))
         counts = {"train_ratings": len(train.ratings), "test_ratings": len(self._users)}
         return counts | {"list_users": len(self._relevant), "models": rows}
 

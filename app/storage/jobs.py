@@ -1,7 +1,7 @@
 """The queue of training jobs. A trainer holds a job by a lease, which lapses if the trainer dies."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from sqlalchemy import BigInteger, ColumnElement, Connection, Executable, cast, exists, func, insert, select, update
 
@@ -23,6 +23,9 @@ _RETRY_SECONDS = 300
 
 _job = tables.jobs.c
 _IS_OPEN = _job.status.in_(["queued", "running"])
+_JOBS = select(tables.jobs, tables.versions.c.metrics).outerjoin(
+    tables.versions, tables.versions.c.version == _job.version
+)
 
 
 @dataclass(frozen=True)
@@ -41,11 +44,17 @@ class Job:
     reason: str | None
     error: str | None
     curves: Curves | None
+    metrics: dict[str, Any] | None = None
+    """Those of its version."""
+
+    @property
+    def left_out(self) -> list[str]:
+        return list((self.metrics or {}).get("left_out", []))
 
 
 def get_job(database: Database, id: int) -> Job:
     with database.read() as connection:
-        row = connection.execute(select(tables.jobs).where(_job.id == id)).first()
+        row = connection.execute(_JOBS.where(_job.id == id)).first()
     if row is None:
         raise NotFound(f"There is no job {id}.")
     return Job(*row)
@@ -86,13 +95,13 @@ def cancel(database: Database, id: int) -> Job | None:
         read_state(connection, lock=True)
         if connection.execute(update(tables.jobs).where(_job.id == id, _IS_OPEN).values(status="cancelled")).rowcount:
             note_attempt(connection)
-        row = connection.execute(select(tables.jobs).where(_job.id == id)).first()
+        row = connection.execute(_JOBS.where(_job.id == id)).first()
     return Job(*row) if row else None
 
 
 def latest_jobs(database: Database, count: int = 10) -> list[Job]:
     with database.read() as connection:
-        return [Job(*row) for row in connection.execute(select(tables.jobs).order_by(_job.id.desc()).limit(count))]
+        return [Job(*row) for row in connection.execute(_JOBS.order_by(_job.id.desc()).limit(count))]
 
 
 def count_by_status(connection: Connection) -> dict[str, int]:

@@ -77,6 +77,12 @@ def read_version(connection: Connection, version: int) -> Version:
     return Version(*row)
 
 
+def active_overrides(connection: Connection) -> dict[str, dict[str, Any]]:
+    """What `train --config` set for the active version. Jobs train with it, and so hand it on."""
+    active = read_state(connection).active_version
+    return {} if active is None else dict(read_version(connection, active).metrics.get("config", {}))
+
+
 def read_checkpoint(connection: Connection, version: int) -> bytes:
     chunk, whole = tables.chunks.c, io.BytesIO()
     query = select(chunk.data).where(chunk.version == version).order_by(chunk.position)

@@ -6,6 +6,7 @@ import sys
 import time
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import ANY
 
 import numpy as np
 import psutil
@@ -73,7 +74,7 @@ def test_jobs_wait_for_a_trainer_can_be_cancelled_and_outlive_it(site):
     for _ in range(3):
         site.spawn("trainer")
     ending = {"status": "succeeded", "progress": 1, "version": 1, "activated": True, "reason": None, "error": None}
-    assert job_when(api, id, "succeeded", "failed") == {"id": id, **ending}
+    assert job_when(api, id, "succeeded", "failed") == {"id": id, **ending, "left_out": ANY}
     assert (site.folder / "log").read_text().count(f"Job {id}: training") == logged + 1
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tastegraph.app.training import read_config
+from tastegraph.app.training import config_of, read_overrides
 from tastegraph.models.config import Config
 from tastegraph.models.synthetic import generate
 from tests.service.conftest import QUICK, about, ok, predict
@@ -72,7 +72,7 @@ def test_a_bad_config_is_refused_by_key(local, text, cause):
 
 
 def test_the_example_configs_load():
-    configs = [read_config(path) for path in Path(__file__).parents[2].glob("configs/*.toml")]
+    configs = [config_of(read_overrides(path)) for path in Path(__file__).parents[2].glob("configs/*.toml")]
     assert configs
     assert Config() not in configs
 

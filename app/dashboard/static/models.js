@@ -41,6 +41,7 @@ export default async function models(page) {
     return card(
       `Job ${job.id}`,
       h("div", { class: "heading" }, h("p", { class: job.status === "failed" && "problem" }, story(job)), isOpen(job) && cancel),
+      job.left_out.map((sentence) => h("p", { class: "problem" }, sentence)),
       isOpen(job) && h("progress", { max: 1, value: job.progress, "aria-label": "Progress" }),
       Object.keys(job.curves ?? {}).length > 0 && [learningCurves(job.curves), note("RMSE on held-out ratings, as training goes on.")],
     );
@@ -60,7 +61,10 @@ export default async function models(page) {
         made.slice(0, 16).replace("T", " "),
         metrics.ratings ? count(metrics.ratings) : "–",
         h("b", {}, figure(errors.auto)),
-        members.map((member) => h("small", {}, `${MEMBERS[member]} ${figure(errors[member])}`)),
+        [
+          ...members.map((member) => h("small", {}, `${MEMBERS[member]} ${figure(errors[member])}`)),
+          ...(metrics.left_out ?? []).map((sentence) => h("div", { class: "prose problem" }, sentence)),
+        ],
         h("div", { class: "prose" }, metrics.gate ? [h("b", {}, metrics.gate.passed ? "Passed. " : "Held back. "), metrics.gate.reason] : "Not compared: it came from a command."),
       ];
     });

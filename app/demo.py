@@ -17,6 +17,8 @@ from tastegraph.models.synthetic import Traits, generate
 
 TRAINING_SECONDS = 120
 """A limit, which leaves room for a first run to compile its kernels. Training ends once it has nothing to gain."""
+OVERRIDES = {"gcmc": {"epochs": 1000}, "igmc": {"epochs": 2}}
+"""Longer training gains little on these ratings, and a newcomer is waiting."""
 
 _USERS, _RATINGS = 800, 30_000
 _YEAR = 365 * 86_400 * SECOND

@@ -12,6 +12,7 @@ from tastegraph.models.config import ModelName
 if TYPE_CHECKING:
     from tastegraph.app.settings import Settings
     from tastegraph.app.storage.database import Database
+    from tastegraph.app.training import Overrides
 
 
 def train(
@@ -22,7 +23,9 @@ def train(
 ) -> None:
     """Train on the stored ratings, and activate the result. Under torchrun, the processes share the work."""
     started = time.monotonic()
-    train_and_activate(*connect(), started, budget, model, config, seed)
+    from tastegraph.app.training import read_overrides
+
+    train_and_activate(*connect(), started, budget, model, read_overrides(config), seed)
 
 
 def train_and_activate(
@@ -31,17 +34,17 @@ def train_and_activate(
     started: float,
     budget: Budget,
     model: ModelName = "auto",
-    config: ConfigFile = None,
+    overrides: "Overrides | None" = None,
     seed: int = 0,
 ) -> None:
     from tastegraph.app import checkpoints
     from tastegraph.app.storage import jobs, versions
-    from tastegraph.app.training import Plan, device_of, read_overrides, train_stored
+    from tastegraph.app.training import Plan, device_of, train_stored
     from tastegraph.models import team
 
     with team.joined(device := device_of(settings, team.local_rank())):
         with progress_bar("Training", shown=team.leads()) as report:
-            plan = Plan(model, device, started, budget, report, read_overrides(config), seed)
+            plan = Plan(model, device, started, budget, report, overrides or {}, seed)
             checkpoint = train_stored(database, plan)
         if not team.leads():
             return

@@ -1,11 +1,14 @@
 """What a training remembers, and what it says that it left out."""
 
 import json
+import re
+import time
 from unittest import mock
 
 import pytest
 import torch
 
+from benchmarks.servers import free_port
 from tastegraph.models import pipeline
 from tastegraph.models.checkpoint import Checkpoint
 from tests.service.conftest import ADMIN, QUICK, ok, predict
@@ -83,3 +86,15 @@ def test_the_commands_and_the_job_say_what_a_starved_training_left_out(site):
         assert "The list weights were left out" in said
     assert predict(api, "u1", "i2", model="gcmc")["model"] != "gcmc"
     assert report["models"]["gcmc"]["rmse"] > 1.05 * report["models"]["auto"]["rmse"]
+
+
+def test_the_demo_trains_every_member_even_if_compiling_takes_half_a_minute(local, monkeypatch):
+    """On a clock that counts only this thread's work, so that a busy machine changes nothing."""
+    compiling = []
+    monkeypatch.setattr(time, "monotonic", lambda: time.thread_time() + sum(compiling))
+    monkeypatch.setattr(pipeline, "compile_kernels", lambda: compiling.append(30))
+    monkeypatch.setattr("tastegraph.app.server.serve", lambda *given, **named: None)
+    printed = local.run("serve", "--demo", "--port", free_port())
+    errors = {name: float(error) for name, error in re.findall(r"(factors|gcmc|igmc) (\d\.\d+)", printed)}
+    assert len(errors) == 3
+    assert max(errors.values()) < min(1.1 * errors["factors"], 0.72)

@@ -8,13 +8,13 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Self
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from platformdirs import user_data_path
 from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from tastegraph.app.errors import InvalidInput
+from tastegraph.app.errors import InvalidInput, quoted
 from tastegraph.app.values import MAX_RATING
 from tastegraph.models.scale import Scale
 
@@ -71,7 +71,7 @@ class Settings(BaseSettings):
 
     @field_validator("redis_url")
     @classmethod
-    def _redis_scheme(cls, url: SecretStr | None) -> SecretStr | None:
+    def _usable_redis(cls, url: SecretStr | None) -> SecretStr | None:
         if url and not url.get_secret_value().startswith(("redis://", "rediss://", "unix://")):
             raise ValueError("must start with redis://, rediss:// or unix://")
         try:
@@ -79,8 +79,14 @@ class Settings(BaseSettings):
             misread = "@" in parts.path + parts.fragment or parts.port == 0
         except ValueError:
             misread = True
-        if misread:
+        unusable = (
+            [] if misread else [name for name, value in parse_qsl(parts.query) if not _takes(parts.scheme, name, value)]
+        )
+        # After a ? in the password, the rest of it would be shown as an option.
+        if misread or (unusable and "@" in parts.query and "@" not in parts.netloc):
             raise ValueError("its host or port cannot be read; percent-encode any / ? or # in the password")
+        if unusable:
+            raise ValueError(f"the option {quoted(unusable[0])} is unknown, or its value cannot be used; remove it")
         return url
 
     @model_validator(mode="after")
@@ -109,3 +115,17 @@ class Settings(BaseSettings):
         if key := self.admin_key_file.read_text().strip():
             return key
         raise InvalidInput(f"{self.admin_key_file} is empty. Delete it, and a new key is generated.")
+
+
+def _takes(scheme: str, option: str, value: str) -> bool:
+    """Whether the cache can work with an option of a Redis URL. redis-py itself would not look until the first use."""
+    from redis.asyncio import ConnectionPool
+
+    try:
+        pool = ConnectionPool.from_url(f"{scheme}://?{urlencode({option: value})}")
+        # This makes the object, and connects to nothing.
+        pool.make_connection().encoder.encode("key")  # type: ignore[no-untyped-call]
+    except Exception:
+        return False
+    # Entries are bytes.
+    return not pool.connection_kwargs.get("decode_responses")

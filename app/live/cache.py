@@ -16,7 +16,6 @@ from cachetools import LRUCache
 from redis.asyncio import Redis
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
-from redis.exceptions import RedisError
 
 from tastegraph.app.live.batching import Batcher
 from tastegraph.app.live.view import Stamp
@@ -69,7 +68,10 @@ class ResultCache:
 
 
 class _RedisTier:
-    """Concurrent reads go as one MGET and writes as one pipeline. After a failure, Redis is left alone a while."""
+    """Concurrent reads go as one MGET and writes as one pipeline. After a failure, Redis is left alone a while.
+
+    Any exception is such a failure: redis-py finds some faults in its options only as it uses them.
+    """
 
     def __init__(self, url: str, namespace: str, ttl: float) -> None:
         self._life = math.ceil(ttl * 1000)
@@ -92,7 +94,7 @@ class _RedisTier:
         if time.monotonic() >= self._resting_until:
             try:
                 return cast(list[bytes | None], await self._redis.mget([self._prefix + key for key in keys]))
-            except (RedisError, OSError) as error:
+            except Exception as error:
                 self._rest(error)
         return [None] * len(keys)
 
@@ -103,7 +105,7 @@ class _RedisTier:
                 pipeline.set(self._prefix + key, entry, px=self._life)
             try:
                 await pipeline.execute()
-            except (RedisError, OSError) as error:
+            except Exception as error:
                 self._rest(error)
         return [None] * len(entries)
 

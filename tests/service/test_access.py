@@ -53,6 +53,7 @@ def test_the_server_refuses_to_leave_loopback_without_both_keys(local):
         ("api_key", "admin-secret"),
         ("redis_url", "localhost"),
         ("redis_url", "redis://user:hunter2/x@localhost"),
+        ("redis_url", "redis://user:1?hunter2=x@localhost"),
         ("database_url", "postgres://user:a@hunter2@localhost/db"),
         ("database_url", "mysql://user:hunter2@localhost/db"),
         ("database_url", "postgres://user:hunter2@127.0.0.1:{closed}/db"),
@@ -62,6 +63,27 @@ def test_a_bad_setting_is_named_without_its_secret(local, name, value):
     message = local.refused("train", **{name: value.format(closed=free_port())})
     assert f"TASTEGRAPH_{name.upper()}" in message
     assert "hunter2" not in message
+
+
+@pytest.mark.parametrize(
+    "option", ["pool=5", "socket_timeout=soon", "ssl_cert_reqs=none", "protocol=9", "decode_responses=true"]
+)
+def test_a_redis_option_that_cannot_work_is_refused_by_name(local, option):
+    message = local.refused("import", local.file("a,b,3\n"), redis_url=f"redis://:hunter2@localhost?db=1&{option}")
+    assert f"TASTEGRAPH_REDIS_URL: the option '{option.partition('=')[0]}'" in message
+    assert "hunter2" not in message
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "redis://localhost?db=1&socket_timeout=2&health_check_interval=5&client_name=a&protocol=3&max_connections=9",
+        "rediss://localhost?ssl_cert_reqs=none&ssl_check_hostname=false",
+        "unix:///no/such.sock?db=1&password=a@b",
+    ],
+)
+def test_the_usual_redis_options_are_taken(local, url):
+    local.run("import", local.file("a,b,3\n"), redis_url=url)
 
 
 def test_settings_are_read_from_a_dotenv_file(local):

@@ -1,9 +1,9 @@
 """What may describe a user or an item, by the same rules in requests and in files."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tastegraph.app.errors import InvalidInput, naming, quoted
 
@@ -13,6 +13,7 @@ MAX_TEXT = 2000
 MAX_FEATURES = 2000
 MAX_CATEGORIES = 1000
 _MAX_NUMBER = 1e30
+_MOST_SHARED = 16
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
@@ -34,12 +35,17 @@ class Description(NamedTuple):
 
     def model_features(self) -> Mapping[str, FeatureValue]:
         """An item's categories are side information too, under a name that no feature can have."""
-        categories = _shared(*self.categories) if self.categories else {}
+        categories = _as_feature(self.categories) if self.categories else {}
         return self.features | categories if self.features else categories
 
     def compact(self) -> "Description":
         """Items that have the same categories share one list of them, which must not be changed."""
-        return self._replace(categories=_shared(*self.categories)[""]) if self.categories else self
+        return self._replace(categories=_as_feature(self.categories)[""]) if self.categories else self
+
+
+def _as_feature(categories: list[str]) -> dict[str, list[str]]:
+    """Long lists seldom repeat, and looking one up costs as much as reading it."""
+    return _shared(*categories) if len(categories) <= _MOST_SHARED else {"": categories}
 
 
 @lru_cache(2**12)
@@ -81,7 +87,17 @@ def parse_categories(value: object) -> list[str]:
         raise InvalidInput(f"categories are a list of text, not {quoted(value)}")
     if len(value) > MAX_CATEGORIES:
         raise InvalidInput(f"it has {len(value):,} categories, and the limit is {MAX_CATEGORIES:,}")
-    return list(dict.fromkeys(filter(None, map(parse_category, value))))
+    return list(dict.fromkeys(filter(None, value if _plain_texts(value) else map(parse_category, value))))
+
+
+def _plain_texts(values: Collection[Any]) -> bool:
+    """Whether `parse_text` would pass them all. A request may hold millions, and this is several times as fast."""
+    try:
+        joined = "".join(values)
+        joined.encode()
+    except (TypeError, UnicodeEncodeError):
+        return False
+    return "\0" not in joined and (len(joined) <= MAX_TEXT or max(map(len, values)) <= MAX_TEXT)
 
 
 def parse_category(value: object) -> str:
@@ -94,12 +110,16 @@ def parse_features(value: object) -> dict[str, FeatureValue | None]:
         raise InvalidInput(f"features are an object of names and values, not {quoted(value)}")
     if len(value) > MAX_FEATURES:
         raise InvalidInput(f"there are {len(value):,} features, and the limit is {MAX_FEATURES:,}")
-    features = {}
+    features, plain_names = {}, _plain_texts(value)
     for name, given in value.items():
-        with naming(quoted(name)):
-            if not parse_text(name):
+        try:
+            if not (name if plain_names else parse_text(name)):
                 raise InvalidInput("a feature needs a name")
             features[name] = _feature(given)
+        except InvalidInput:
+            # Only now, since naming each feature would cost ten times as much as checking it.
+            with naming(quoted(name)):
+                raise
     return features
 
 

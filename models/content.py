@@ -1,16 +1,18 @@
 """How alike two items' descriptions are. It needs no training, so it holds for items that nobody has rated."""
 
-import hashlib
 import math
-from functools import lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tastegraph.models.arrays import Flags, Floats, Ints, loose_kernel, padded
+from tastegraph.models.arrays import Flags, Floats, Ints, kernel, loose_kernel, mix, padded
 from tastegraph.models.graph import Side
-from tastegraph.models.side_information import SideInformation, categories_of
+from tastegraph.models.side_information import SideInformation
 
 _WIDTH, _LARGEST = 128, 127
+_ITEMS_AT_ONCE = 256
+_NUMBER = -1
+_FNV_OFFSET, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 
 
 class Content:
@@ -48,34 +50,78 @@ class Content:
         size = max(items, default=-1) + 1
         self._vectors, self._scales = padded(self._vectors, size), padded(self._scales, size)
         self._described = padded(self._described, size)
-        for item in items:
-            self._vectors[item], scale = _vector(tuple(_tokens(self._items.information, item)))
-            self._scales[item], self._described[item] = scale, scale > 0
+        for start in range(0, len(items), _ITEMS_AT_ONCE):
+            group = items[start : start + _ITEMS_AT_ONCE]
+            sums = _sums(*_flattened(self._items.information, group))
+            sums = (sums * (_LARGEST / np.abs(sums).max(1, keepdims=True).clip(_LARGEST))).round()
+            lengths = np.linalg.norm(sums, axis=1)
+            self._vectors[group], self._described[group] = sums, lengths > 0
+            self._scales[group] = (lengths > 0) / lengths.clip(1)
 
 
-@lru_cache(2**12)
-def _vector(tokens: tuple[tuple[object, ...], ...]) -> tuple[Ints, float]:
-    total = sum(map(_pattern, tokens), np.zeros(_WIDTH, np.float32))
-    if (most := np.abs(total).max()) > _LARGEST:
-        total = (total * (_LARGEST / most)).round()
-    return total.astype(np.int8), 1 / math.sqrt(total @ total) if most else 0.0
+def _flattened(information: SideInformation, items: list[int]) -> tuple[NDArray[np.uint8], Ints, Floats, Ints]:
+    """What is said of some items, as `_sums` takes it. One edit may say millions of things, so Python only copies."""
+    texts: list[str] = []
+    counts: list[int] = []
+    numbers: list[float] = []
+    ends = []
+    for item in items:
+        for name, value in information.features.get(item, {}).items():
+            texts.append(name)
+            if isinstance(value, list):
+                texts += value
+                counts.append(len(value))
+            elif isinstance(value, str):
+                texts.append(value)
+                counts.append(1)
+            else:
+                numbers.append(value)
+                counts.append(_NUMBER)
+        if linked := information.linked(item).tolist():
+            texts += ["<linked>", *map(str, [item, *linked])]
+            counts.append(1 + len(linked))
+        ends.append(len(counts))
+    text = np.frombuffer("\0".join([*texts, ""]).encode(), np.uint8)
+    return text, np.array(counts, np.int64), np.array(numbers, np.float64), np.array(ends, np.int64)
 
 
-def _tokens(information: SideInformation, item: int) -> list[tuple[object, ...]]:
-    features, linked = information.features.get(item, {}), information.linked(item).tolist()
-    # Numbers are alike when they are within about a half of each other.
-    numbers = [
-        (name, value > 0, round(math.log(abs(value), 1.5)) if value else None)
-        for name, value in features.items()
-        if isinstance(value, int | float)
-    ]
-    return [*categories_of(features), *numbers, *((other,) for other in ([item, *linked] if linked else []))]
+@kernel
+def _sums(text: NDArray[np.uint8], counts: Ints, numbers: Floats, ends: Ints) -> Ints:
+    """Each item's sum of sign patterns. Its features are those up to its entry in `ends`.
+
+    `text` holds each feature's name and then its `counts` categories, each ended by a NUL, which no text may hold.
+    """
+    sums, at, number, first = np.zeros((len(ends), _WIDTH), np.int32), 0, 0, 0
+    for item, end in enumerate(ends):
+        total = sums[item]
+        for count in counts[first:end]:
+            name, at = _hash(text, at, _FNV_OFFSET)
+            for _ in range(count):
+                category, at = _hash(text, at, name)
+                _add_pattern(total, category)
+            if count == _NUMBER:
+                value, number = numbers[number], number + 1
+                # Numbers are alike when they are within about a half of each other.
+                size = 4 * round(math.log(abs(value)) / math.log(1.5)) + 1 + (value > 0) if value else 0
+                _add_pattern(total, name + np.uint64(size))
+        first = end
+    return sums
 
 
-@lru_cache(2**14)
-def _pattern(token: tuple[object, ...]) -> Floats:
-    digest = hashlib.blake2b(repr(token).encode(), digest_size=_WIDTH // 8).digest()
-    return np.unpackbits(np.frombuffer(digest, np.uint8)).astype(np.float32) * 2 - 1
+@kernel
+def _hash(text: NDArray[np.uint8], at: int, state: np.uint64) -> tuple[np.uint64, int]:
+    """FNV-1a of the text from `at` through the next NUL, and where the text after it begins."""
+    while text[at]:
+        state, at = (state ^ np.uint64(text[at])) * _FNV_PRIME, at + 1
+    return state * _FNV_PRIME, at + 1
+
+
+@kernel
+def _add_pattern(total: Ints, token: np.uint64) -> None:
+    for part in range(_WIDTH // 16):
+        bits = np.int32(mix(np.int64(token), part))  # type: ignore[arg-type]
+        for bit in range(16):
+            total[16 * part + bit] += 2 * (bits >> bit & 1) - 1
 
 
 @loose_kernel

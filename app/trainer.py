@@ -10,7 +10,6 @@ import signal
 import threading
 import time
 from contextlib import suppress
-from ctypes import c_double
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -63,16 +62,17 @@ class Trainer:
     def _supervise(self, job: jobs.Job) -> None:
         _log.info("Job %s: training %s.", job.id, job.model)
         context = multiprocessing.get_context("spawn")
-        progress, renewed = context.RawValue(c_double, 0.0), context.RawValue(c_double, time.monotonic())
-        inbox, outbox = context.Pipe(duplex=False)
-        process = context.Process(target=_work, args=(self._settings, job, progress, renewed, outbox), daemon=True)
-        process.start()
-        outbox.close()
-        news: dict[str, Any] = {"error": None, "curves": None}
+        # Pipes, since shared memory may lie in the temporary folder, and touching it when that is full kills.
+        (inbox, outbox), (renewals, renewed) = context.Pipe(duplex=False), context.Pipe(duplex=False)
+        process = context.Process(target=_work, args=(self._settings, job, renewals, outbox), daemon=True)
+        renewed.send(time.monotonic())
+        with outbox, renewals:
+            process.start()
+        news: dict[str, Any] = {"error": None, "curves": None, "progress": 0.0}
         # No ending changes a job that has recorded its own, been cancelled or passed to another trainer.
         ending: dict[str, object] = {"status": "queued", "progress": 0, "attempt": job.attempt - 1}
         try:
-            while process.is_alive() and not self.stopping.is_set() and self._renew(job, progress, renewed, news):
+            while process.is_alive() and not self.stopping.is_set() and self._renew(job, renewed, news):
                 process.join(_POLL_SECONDS)
                 with suppress(EOFError, OSError):
                     while inbox.poll():
@@ -85,18 +85,20 @@ class Trainer:
             process.kill()
             process.join()
             inbox.close()
+            renewed.close()
             self._record(job, **ending)
         ended = jobs.get_job(self._database, job.id)
         _log.info("Job %s: %s", job.id, ". ".join(filter(None, (ended.status, ended.error, ended.reason))))
 
-    def _renew(self, job: jobs.Job, progress: c_double, renewed: c_double, news: dict[str, Any]) -> bool:
+    def _renew(self, job: jobs.Job, renewed: Connection, news: dict[str, Any]) -> bool:
         """False once the job is no longer this trainer's. An outage shorter than the lease does not end it."""
         asked = time.monotonic()
         try:
-            held = self._record(job, progress=min(progress.value, 0.99), curves=news["curves"])
+            held = self._record(job, progress=min(news["progress"], 0.99), curves=news["curves"])
         except FAILURES:
             return True
-        renewed.value = asked
+        with suppress(BrokenPipeError):
+            renewed.send(asked)
         return held
 
     def _record(self, job: jobs.Job, **values: object) -> bool:
@@ -110,18 +112,23 @@ def _cause_of_death(code: int) -> str:
     return f"The training process ended with code {code}. It may have been killed for lack of memory."
 
 
-def _work(settings: Settings, job: jobs.Job, progress: c_double, renewed: c_double, outbox: Connection) -> None:
+def _work(settings: Settings, job: jobs.Job, renewals: Connection, outbox: Connection) -> None:
     started = time.monotonic()
     begin_in_background()
     logs.start()
-    threading.Thread(target=_exit_with_lease, args=[renewed], daemon=True).start()
+    threading.Thread(target=_exit_with_lease, args=[renewals], daemon=True).start()
     # Threads that spin while they wait would take the server's core.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     from tastegraph.app.retraining import run_job
     from tastegraph.app.training import Plan, device_of
 
+    reported = 0.0
+
     def report(done: float) -> None:
-        progress.value = done
+        nonlocal reported
+        # So few messages never fill the pipe, and training never waits for the trainer.
+        if abs(done - reported) >= 0.001:
+            outbox.send({"progress": (reported := done)})
 
     def draw(curves: jobs.Curves) -> None:
         outbox.send({"curves": curves})
@@ -137,8 +144,10 @@ def _work(settings: Settings, job: jobs.Job, progress: c_double, renewed: c_doub
         outbox.send({"error": describe_failure(error) or type(error).__name__})
 
 
-def _exit_with_lease(renewed: c_double) -> None:
+def _exit_with_lease(renewals: Connection) -> None:
     """Stop before another trainer can take the job, even if this one is frozen or cut off from the database."""
-    while time.monotonic() < renewed.value + jobs.LEASE_SECONDS - 2:
-        time.sleep(0.25)
+    with suppress(EOFError):
+        renewed = renewals.recv()
+        while renewals.poll(renewed + jobs.LEASE_SECONDS - 2 - time.monotonic()):
+            renewed = renewals.recv()
     os._exit(_LEASE_LOST)

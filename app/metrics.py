@@ -1,14 +1,14 @@
-"""Prometheus metrics. With several workers, prometheus-client keeps them in files that any worker can add up."""
+"""Prometheus metrics."""
 
-import os
+import asyncio
 from collections.abc import Iterator
 from functools import lru_cache
-from pathlib import Path
 from typing import NamedTuple
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, generate_latest, multiprocess
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 
+from tastegraph.app.metrics_hub import Hub
 from tastegraph.app.storage import jobs
 from tastegraph.app.storage.database import Database
 from tastegraph.app.storage.revisions import State, read_state
@@ -41,7 +41,9 @@ def read_stored(database: Database) -> Stored:
 
 
 class Metrics:
-    def __init__(self) -> None:
+    """Each worker counts for itself. With a `hub`, what it reports is the sum over all of them."""
+
+    def __init__(self, hub: Hub | None = None) -> None:
         self._registry = registry = CollectorRegistry()
 
         def counter(name: str, meaning: str, *labels: str) -> Counter:
@@ -64,11 +66,13 @@ class Metrics:
             "tastegraph_graph_lag_revisions",
             "How far behind the database the slowest worker found itself at its last look.",
             registry=registry,
-            multiprocess_mode="livemax",
         )
+        self._hub = hub
+        if hub:
+            hub.join(lambda: list(registry.collect()))
 
-    def usage(self) -> Usage:
-        samples = (sample for family in self._families() for sample in family.samples)
+    async def usage(self) -> Usage:
+        samples = (sample for family in await self._families() for sample in family.samples)
         totals = {
             (sample.name.removeprefix("tastegraph_"), *sample.labels.values()): sample.value for sample in samples
         }
@@ -76,18 +80,11 @@ class Metrics:
         hits, misses = (int(totals["cache_lookups_total", result]) for result in ("hit", "miss"))
         return Usage((squares / sampled) ** 0.5 if sampled else None, int(sampled), hits, hits + misses)
 
-    def exposition(self, stored: Stored | None) -> bytes:
-        return generate_latest(_Collected([*self._families(), *_stored_families(stored)]))
+    async def exposition(self, stored: Stored | None) -> bytes:
+        return generate_latest(_Collected([*await self._families(), *_stored_families(stored)]))
 
-    def _families(self) -> list[Metric]:
-        if not (folder := os.environ.get("PROMETHEUS_MULTIPROC_DIR")):
-            return list(self._registry.collect())
-        for file in Path(folder).glob("gauge_live*.db"):
-            try:
-                os.kill(int(file.stem.rpartition("_")[2]), 0)
-            except OSError:
-                file.unlink(missing_ok=True)
-        return list(multiprocess.MultiProcessCollector(None).collect())  # type: ignore[no-untyped-call]
+    async def _families(self) -> list[Metric]:
+        return await asyncio.to_thread(self._hub.gather) if self._hub else list(self._registry.collect())
 
 
 def _stored_families(stored: Stored | None) -> Iterator[Metric]:

@@ -1,12 +1,12 @@
 """Running the HTTP workers, and the trainer beside them."""
 
 import os
+import resource
 import signal
 import socket
-import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 
 import uvicorn
@@ -17,12 +17,14 @@ from tastegraph.app import logs
 from tastegraph.app.api.guard import is_loopback
 from tastegraph.app.api.protocol import Protocol
 from tastegraph.app.errors import InvalidInput, Unavailable
+from tastegraph.app.metrics_hub import Hub, start_hub
 from tastegraph.app.processes import when_parent_ends
 from tastegraph.app.settings import Settings
 from tastegraph.app.storage.database import Database
 from tastegraph.app.trainer import Trainer
 
 _GRACE_SECONDS, _STOPPING_SECONDS = 120, 10
+_OPEN_FILES = 10_240
 
 
 def check_address(settings: Settings, host: str, port: int) -> None:
@@ -37,9 +39,18 @@ def check_address(settings: Settings, host: str, port: int) -> None:
         raise InvalidInput(f"Cannot listen on {host}:{port}: {error.strerror}. Try another --port or --host.") from None
 
 
+def allow_connections() -> None:
+    """The usual soft limit of 1,024 open files, or 256 on a Mac, would let that many idle clients lock out the rest."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, _OPEN_FILES)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
 def serve(settings: Settings, database: Database, host: str, port: int, workers: int, *, trainer: bool) -> None:
+    allow_connections()
     config = uvicorn.Config(
-        partial(_create_app, settings),
+        partial(_create_app, settings, start_hub() if workers > 1 else None),
         host,
         port,
         factory=True,
@@ -53,10 +64,7 @@ def serve(settings: Settings, database: Database, host: str, port: int, workers:
     )
     with _training(settings, database) if trainer else nullcontext():
         if workers > 1:
-            with tempfile.TemporaryDirectory(prefix="tastegraph-metrics-") as folder:
-                # prometheus-client reads this when a worker imports it.
-                os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
-                Multiprocess(config, [config.bind_socket()]).run()
+            Multiprocess(config, [config.bind_socket()]).run()
             return
         server = uvicorn.Server(config)
         server.run()
@@ -64,12 +72,12 @@ def serve(settings: Settings, database: Database, host: str, port: int, workers:
             raise Unavailable("The server could not start. The cause is logged above.")
 
 
-def _create_app(settings: Settings) -> ASGIApp:
+def _create_app(settings: Settings, hub: Hub | None) -> ASGIApp:
     from tastegraph.app.api.application import create_app
 
     logs.start()
     when_parent_ends(lambda: os.kill(os.getpid(), signal.SIGTERM))
-    return create_app(settings)
+    return create_app(settings, hub)
 
 
 @contextmanager

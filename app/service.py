@@ -18,15 +18,16 @@ from tastegraph.app.errors import InvalidInput
 from tastegraph.app.live.batching import Batcher
 from tastegraph.app.live.cache import ResultCache, digest
 from tastegraph.app.live.catalogue import Filters
+from tastegraph.app.live.group_commit import GroupCommit
 from tastegraph.app.live.live_error import SAMPLES_A_SECOND, LiveError
 from tastegraph.app.live.mirror import Mirror
 from tastegraph.app.live.view import View
 from tastegraph.app.live.watchdog import Watchdog
 from tastegraph.app.metrics import Metrics
+from tastegraph.app.metrics_hub import Hub
 from tastegraph.app.settings import Settings
 from tastegraph.app.storage.activity import Activity, read_activity
 from tastegraph.app.storage.database import FAILURES, Database
-from tastegraph.app.storage.ratings import write_ratings
 from tastegraph.app.storage.scale import outside
 from tastegraph.app.storage.schema import open_database
 from tastegraph.app.training import device_of
@@ -40,9 +41,6 @@ T = TypeVar("T")
 
 _log = logging.getLogger(__name__)
 
-_REQUESTS_A_COMMIT = 256
-_LINGER_SECONDS = 0.004
-"""A commit costs about the same for any number of ratings, so under load fewer and larger ones are faster."""
 _QUICK_COUNT_SECONDS = 0.5
 
 
@@ -51,21 +49,23 @@ class Service:
         self, database: Database, watchdog: Watchdog, mirror: Mirror, cache: ResultCache, metrics: Metrics
     ) -> None:
         self.database, self.watchdog, self.mirror, self.cache, self.metrics = database, watchdog, mirror, cache, metrics
-        self.writes: Batcher[Sequence[Rating], int] = Batcher(
-            lambda requests: self.stored(write_ratings, requests), _REQUESTS_A_COMMIT, linger=_LINGER_SECONDS
-        )
+        self.writes = GroupCommit(database, watchdog)
         self.live_error = LiveError(mirror, metrics)
-        self._counting = asyncio.Lock()
+        self._counts: Batcher[None, Activity] = Batcher(self._count_activity)
         self._activity: tuple[Activity, float] | None = None
         self._single_pairs = {model: Batcher(partial(self._predict_pairs, model)) for model in get_args(ModelName)}
 
     async def stored(self, function: Callable[Concatenate[Database, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        """Call a function of the database in a thread, and give up on it if the database goes away."""
-        return await self.watchdog.run(partial(function, self.database, *args, **kwargs))
+        """Call a function that reads the database, in a thread, and give up on it if the database goes away."""
+        return await self.watchdog.run(partial(function, self.database, *args, **kwargs), "read")
+
+    async def write(self, function: Callable[Concatenate[Database, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Likewise for one that writes, and so may wait for the lock. It rolls back if the caller leaves first."""
+        return await self.watchdog.run(partial(function, self.database, *args, **kwargs), "write")
 
     async def rate(self, ratings: Sequence[Rating]) -> int:
         """Store all of the ratings or none, and return how many changed. They are durable on return."""
-        if changed := await self.writes.submit(ratings):
+        if changed := await self.writes.write(ratings):
             self.metrics.ratings.inc(changed)
             self.live_error.offer(ratings)
         return changed
@@ -112,13 +112,15 @@ class Service:
         return await explaining.explain(await self.mirror.fresh(), user, item, model, influence)
 
     async def activity(self) -> Activity:
+        return await self._counts.submit(None)
+
+    async def _count_activity(self, callers: list[None]) -> list[Activity]:
         """Counting reads every rating, so a large count is kept for fifty times as long as it took."""
-        async with self._counting:
-            if not self._activity or time.monotonic() > self._activity[1]:
-                started, counted = time.monotonic(), await self.stored(read_activity)
-                seconds = time.monotonic() - started
-                self._activity = counted, started + 50 * seconds * (seconds > _QUICK_COUNT_SECONDS)
-            return self._activity[0]
+        if not self._activity or time.monotonic() > self._activity[1]:
+            started, counted = time.monotonic(), await self.stored(read_activity)
+            seconds = time.monotonic() - started
+            self._activity = counted, started + 50 * seconds * (seconds > _QUICK_COUNT_SECONDS)
+        return [self._activity[0]] * len(callers)
 
     async def _cached(
         self,
@@ -153,19 +155,19 @@ class Service:
 
 
 @asynccontextmanager
-async def open_service(settings: Settings) -> AsyncIterator[Service]:
+async def open_service(settings: Settings, hub: Hub | None = None) -> AsyncIterator[Service]:
     # Requests are small, so more cores are better spent on more workers.
     torch.set_num_threads(1)
     device = device_of(settings)
     database = open_database(settings, upgrade=True)
     compile_kernels()
-    metrics, watchdog = Metrics(), Watchdog(database)
+    metrics, watchdog = Metrics(hub), Watchdog(database)
     mirror = Mirror(database, device, watchdog, metrics)
     memory.shorten_collections()
     redis_url = settings.redis_url.get_secret_value() if settings.redis_url else None
     cache = ResultCache(settings.cache_ttl, redis_url, mirror.view.state.identity)
     service = Service(database, watchdog, mirror, cache, metrics)
-    periods = {mirror.follow: 1, mirror.warm: 0.5, service.live_error.measure: 1 / SAMPLES_A_SECOND}
+    periods = {mirror.follow: 1, mirror.warm: 0.5, mirror.index: 0.5, service.live_error.measure: 1 / SAMPLES_A_SECOND}
     chores = [asyncio.create_task(_repeat(chore, seconds)) for chore, seconds in periods.items()]
     try:
         async with watchdog.watching():

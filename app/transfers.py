@@ -2,19 +2,22 @@
 
 import asyncio
 import multiprocessing
+import tempfile
+import traceback
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
-from ctypes import c_double
+from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import TypeVar
 
-from tastegraph.app.errors import Busy, Unavailable
+from tastegraph.app.errors import Busy, TastegraphError, Unavailable
 from tastegraph.app.files.exporting import export_file
 from tastegraph.app.files.importing import Summary, import_file
 from tastegraph.app.files.kinds import ExportFormat, FileKind, ImportOptions
 from tastegraph.app.files.preview import Preview, preview
+from tastegraph.app.files.table import Report
 from tastegraph.app.processes import begin_in_background
 from tastegraph.app.settings import Settings
 from tastegraph.app.storage.database import FAILURES, Database, describe_failure
@@ -23,58 +26,79 @@ T = TypeVar("T")
 
 _RUNNING, _WAITING = 2, 8
 _SPAWN = multiprocessing.get_context("spawn")
-_progress: list[c_double] = []
+
+
+@dataclass
+class Progress:
+    done: float = 0.0
+    """A share from 0 to 1."""
 
 
 class Transfers:
+    """Cancelling one kills its process, which rolls back what it has not committed.
+
+    So each `path` must lie in a folder that the caller removes: the process keeps its own temporary files there too.
+    """
+
     def __init__(self, settings: Settings) -> None:
         self._settings, self._turns, self._admitted = settings, asyncio.Semaphore(_RUNNING), 0
 
-    async def import_file(self, path: Path, options: ImportOptions, name: str, progress: c_double) -> Summary:
-        return await self._run(partial(import_file, path=path, options=options, name=name, report=_report), progress)
+    async def import_file(self, path: Path, options: ImportOptions, name: str, progress: Progress) -> Summary:
+        return await self._run(partial(import_file, options=options, name=name), path, progress)
 
     async def export_file(self, path: Path, kind: FileKind, format: ExportFormat) -> int:
-        return await self._run(partial(export_file, path=path, kind=kind, format=format), new_progress())
+        return await self._run(partial(export_file, kind=kind, format=format), path, Progress())
 
     async def preview(self, path: Path, options: ImportOptions, name: str) -> Preview:
-        return await self._run(partial(_preview, path, options, name), new_progress())
+        return await self._run(partial(_preview, options=options, name=name), path, Progress())
 
-    async def _run(self, work: Callable[[Database], T], progress: c_double) -> T:
+    async def _run(self, work: Callable[..., T], path: Path, progress: Progress) -> T:
         if self._admitted >= _RUNNING + _WAITING:
             raise Busy(f"{self._admitted} imports and exports are under way. Try again when they have ended.")
         self._admitted += 1
-        pool = ProcessPoolExecutor(1, _SPAWN, _begin, (progress,))
         try:
             async with self._turns:
-                return await asyncio.wrap_future(pool.submit(_work, self._settings, work))
-        except BrokenProcessPool:
-            raise Unavailable("The process that read or wrote the file died, perhaps out of memory.") from None
+                inbox, outbox = _SPAWN.Pipe(duplex=False)
+                process = _SPAWN.Process(target=_work, args=(self._settings, work, path, outbox), daemon=True)
+                with outbox:
+                    process.start()
+                try:
+                    outcome: T | Exception = await asyncio.to_thread(_listen, inbox, progress)  # type: ignore[arg-type]
+                finally:
+                    process.kill()
+                    await asyncio.to_thread(process.join)
         finally:
             self._admitted -= 1
-            pool.shutdown(wait=False)
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
 
 
-def new_progress() -> c_double:
-    """A share from 0 to 1, in memory that the working process writes to."""
-    return _SPAWN.RawValue(c_double, 0.0)
+def _listen(inbox: Connection, progress: Progress) -> object:
+    """The process sends its progress, and then its result or its error."""
+    try:
+        with inbox:
+            while isinstance(message := inbox.recv(), Progress):
+                progress.done = message.done
+            return message
+    except (EOFError, OSError):
+        return Unavailable("The process that read or wrote the file died, perhaps out of memory.")
 
 
-def _begin(progress: c_double) -> None:
-    """Shared memory can be handed over only as a process starts."""
-    _progress.append(progress)
-    begin_in_background()
-
-
-def _report(done: float) -> None:
-    _progress[0].value = done
-
-
-def _preview(path: Path, options: ImportOptions, name: str, _: Database) -> Preview:
+def _preview(_: Database, path: Path, options: ImportOptions, name: str, report: Report) -> Preview:
     return preview(path, options, name)
 
 
-def _work(settings: Settings, work: Callable[[Database], T]) -> T:
+def _work(settings: Settings, work: Callable[..., object], path: Path, outbox: Connection) -> None:
+    begin_in_background()
+    tempfile.tempdir = str(path.parent)
     try:
-        return work(Database(settings))
+        with closing(Database(settings)) as database:
+            outcome = work(database, path, report=lambda done: outbox.send(Progress(done)))
     except (*FAILURES, OSError) as error:
-        raise Unavailable(f"Nothing was stored or sent: {describe_failure(error)}") from None
+        outcome = Unavailable(f"Nothing was stored or sent: {describe_failure(error)}")
+    except TastegraphError as error:
+        outcome = error
+    except Exception:
+        outcome = RuntimeError(traceback.format_exc())
+    outbox.send(outcome)

@@ -50,7 +50,7 @@ class Models(BaseModel):
 async def retrain(request: Request, body: Retrain | None = None) -> Job:
     """Queue a training job, or reuse one that is still queued. Its version goes live if it is no worse."""
     body = body or Retrain()
-    return Job.model_validate(await service_of(request).stored(jobs.enqueue, body.model, body.budget_seconds))
+    return Job.model_validate(await service_of(request).write(jobs.enqueue, body.model, body.budget_seconds))
 
 
 @router.get("/jobs")
@@ -67,7 +67,7 @@ async def get_job(request: Request, id: Number) -> Job:
 @router.delete("/jobs/{id}", response_model=Job, responses={204: {"description": "There is no such job"}})
 async def cancel_job(request: Request, id: Number) -> Job | Response:
     """Cancel a job that is queued or running. One that has ended stays as it is."""
-    job = await service_of(request).stored(jobs.cancel, id)
+    job = await service_of(request).write(jobs.cancel, id)
     return Job.model_validate(job) if job else Response(status_code=204)
 
 
@@ -80,4 +80,4 @@ async def list_models(request: Request) -> Models:
 @router.post("/models/{version}/activate")
 async def activate_model(request: Request, version: Number) -> ModelVersion:
     """Switch every replica to a version, newer or older, whatever the gate made of it."""
-    return await service_of(request).stored(checkpoints.activate, version)
+    return await service_of(request).write(checkpoints.activate, version)

@@ -14,6 +14,7 @@ from tastegraph.app.api.express import Express
 from tastegraph.app.api.guard import PUBLIC_PATHS, Guard
 from tastegraph.app.api.observer import Observer
 from tastegraph.app.dashboard import pages
+from tastegraph.app.metrics_hub import Hub
 from tastegraph.app.service import open_service
 from tastegraph.app.settings import Settings
 from tastegraph.app.transfers import Transfers
@@ -45,10 +46,12 @@ def _tuples_as_arrays(node: object) -> None:
         _tuples_as_arrays(child)
 
 
-def create_app(settings: Settings) -> FastAPI:
+def create_app(settings: Settings, hub: Hub | None = None) -> FastAPI:
+    """`hub` is for one of several workers."""
+
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, object]]:
-        async with open_service(settings) as service:
+        async with open_service(settings, hub) as service:
             yield {"service": service, "transfers": Transfers(settings)}
 
     app = _App(
@@ -61,15 +64,14 @@ def create_app(settings: Settings) -> FastAPI:
         responses=problems.RESPONSES,
         generate_unique_id_function=lambda route: route.name,
     )
-    for feature in (predictions, lists, ratings, catalogue, admin, transfers, browsing, probes):
+    features = predictions, lists, ratings, catalogue, admin, transfers, browsing, probes
+    for feature in features:
         app.include_router(feature.router)
     pages.install(app)
     problems.install(app)
     api_key = settings.api_key.get_secret_value() if settings.api_key else None
     app.log_requests = settings.log_requests
-    app.add_middleware(
-        Express, routes=[route for feature in (predictions, lists, ratings) for route in feature.router.routes]
-    )
+    app.add_middleware(Express, routes=[route for feature in features for route in feature.router.routes])
     app.add_middleware(Admission)
     app.add_middleware(Guard, api_key=api_key, admin_key=settings.resolve_admin_key())
     return app

@@ -46,7 +46,7 @@ class History(BaseModel):
 async def overview(request: Request) -> Overview:
     """Counts, live error and cache hits."""
     service = service_of(request)
-    view, usage = await service.mirror.fresh(), service.metrics.usage()
+    view, usage = await service.mirror.fresh(), await service.metrics.usage()
     return Overview(
         ratings=view.graph.count,
         users=len(view.user_keys),

@@ -83,7 +83,7 @@ async def change_user(request: Request, user: UserId, body: UserBody) -> User:
 @router.delete("/users/{user:id}", status_code=204)
 async def delete_user(request: Request, user: UserId) -> None:
     """Delete the user's id, ratings, features and links."""
-    await service_of(request).stored(deletion.delete_node, USERS, user)
+    await service_of(request).write(deletion.delete_node, USERS, user)
 
 
 @router.post("/users")
@@ -112,7 +112,7 @@ async def change_item(request: Request, item: ItemId, body: ItemBody) -> Item:
 @router.delete("/items/{item:id}", status_code=204)
 async def delete_item(request: Request, item: ItemId) -> None:
     """Delete the item with its ratings and links. To keep what its ratings teach, hide it instead."""
-    await service_of(request).stored(deletion.delete_node, ITEMS, item)
+    await service_of(request).write(deletion.delete_node, ITEMS, item)
 
 
 @router.post("/items")
@@ -128,14 +128,14 @@ def _given(body: Body) -> dict[str, Any]:
 async def _edit_one(request: Request, kind: Kind, id: str, fields: dict[str, Any]) -> Description:
     if fields.pop(kind.name, None) not in (None, id):
         raise InvalidInput(f"{kind.name}: it differs from the id in the path; leave it out")
-    edited = await service_of(request).stored(catalogue.edit, kind, [Edit(id, fields)])
+    edited = await service_of(request).write(catalogue.edit, kind, [Edit(id, fields)])
     assert edited is not None
     return edited
 
 
 async def _edit_many(request: Request, kind: Kind, rows: Sequence[Body]) -> AcceptedRows:
     edits = (Edit(fields.pop(kind.name), fields, merge_features=True) for fields in map(_given, rows))
-    await service_of(request).stored(catalogue.edit, kind, edits)
+    await service_of(request).write(catalogue.edit, kind, edits)
     return AcceptedRows(accepted=len(rows))
 
 

@@ -62,7 +62,9 @@ class ListBody(Body, ListOptions):
     model_config = ConfigDict(json_schema_extra={"examples": [{"ratings": [{"item": "film-3", "rating": 5}], "k": 5}]})
 
     user: Id | None = None
-    ratings: list[UnsavedRating] | None = Field(None, max_length=MAX_BATCH, description="Overlay the stored ones.")
+    ratings: Annotated[list[UnsavedRating], Field(fail_fast=True)] | None = Field(
+        None, max_length=MAX_BATCH, description="Overlay the stored ones."
+    )
     candidates: list[Id] | None = Field(None, max_length=MAX_BATCH, description="Choose among these items only.")
     k: int = Field(10, ge=1, le=MAX_K, strict=True)
     min_rating: float | None = Field(None, strict=True)

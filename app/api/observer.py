@@ -13,6 +13,8 @@ _log = logging.getLogger(__name__)
 
 _GIVEN_ID = re.compile(rb"[\w.:=+/-]{1,128}")
 _METHODS = frozenset({"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"})
+_CLIENT_LEFT = 499
+"""The status of a request that ended with no answer, as in nginx's logs."""
 _SLOW_SECONDS, _LINES_A_SECOND = 1.0, 10
 
 
@@ -26,7 +28,7 @@ class Observer:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        started, status, id = time.perf_counter(), 500, dict(scope["headers"]).get(b"x-request-id")
+        started, status, id = time.perf_counter(), _CLIENT_LEFT, dict(scope["headers"]).get(b"x-request-id")
         if not (id and _GIVEN_ID.fullmatch(id)):
             id = b"%016x" % self._random.getrandbits(64)
         logs.request_id.set(id.decode())

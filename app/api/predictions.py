@@ -17,7 +17,7 @@ class Pair(Body):
 
 
 class Pairs(Body):
-    pairs: list[Pair] = Field(max_length=MAX_BATCH)
+    pairs: list[Pair] = Field(max_length=MAX_BATCH, fail_fast=True)
     model: ModelName = "auto"
 
 

@@ -41,4 +41,4 @@ async def metrics(request: Request) -> Response:
     service, stored = service_of(request), None
     with suppress(*FAILURES):
         stored = await service.stored(read_stored)
-    return Response(service.metrics.exposition(stored), media_type=CONTENT_TYPE_LATEST)
+    return Response(await service.metrics.exposition(stored), media_type=CONTENT_TYPE_LATEST)

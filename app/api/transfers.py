@@ -2,17 +2,17 @@
 
 import asyncio
 import tempfile
-from collections.abc import AsyncIterator, Iterator
-from contextlib import ExitStack
-from ctypes import c_double
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import IO, Annotated
+from typing import IO, Annotated, Any
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic_core import to_json
+from starlette.types import Receive, Scope, Send
 
 from tastegraph.app.api.fields import service_of
 from tastegraph.app.api.parameters import Parameters
@@ -20,7 +20,7 @@ from tastegraph.app.errors import TastegraphError, Unavailable
 from tastegraph.app.files.importing import Summary
 from tastegraph.app.files.kinds import DateOrder, ExportFormat, FileKind, ImportOptions
 from tastegraph.app.files.preview import Preview
-from tastegraph.app.transfers import Transfers, new_progress
+from tastegraph.app.transfers import Progress, Transfers
 
 router = APIRouter(prefix="/admin", tags=["admin"])
 
@@ -78,19 +78,20 @@ _EXPORT = Parameters(ExportQuery)
 
 
 @router.post("/import", response_model=Summary, responses={200: {"content": {_LINES: _FILE}}}, openapi_extra=_UPLOAD)
-async def import_file(request: Request, query: Annotated[ImportWithProgress, Query()]) -> Summary | StreamingResponse:
+async def import_file(request: Request, query: Annotated[ImportWithProgress, Query()]) -> Summary | Response:
     """Import the file that is the body, all or nothing, as `tastegraph import` does."""
-    transfers, upload, progress = _transfers(request), await _received(request), new_progress()
-    work = asyncio.create_task(transfers.import_file(Path(upload.name), query.options(), query.file_name, progress))
-    work.add_done_callback(lambda _: upload.close())
-    return StreamingResponse(_follow(work, progress), media_type=_LINES) if query.progress else await work
+    transfers, progress = _transfers(request), Progress()
+    with ExitStack() as stack:
+        upload = await _received(request, stack.enter_context(_folder()))
+        work = partial(transfers.import_file, upload, query.options(), query.file_name, progress)
+        return _Following(work, progress, stack.pop_all()) if query.progress else await work()
 
 
 @router.post("/import/preview", tags=["dashboard"], openapi_extra=_UPLOAD)
 async def preview_file(request: Request, query: Annotated[ImportQuery, Query()]) -> Preview:
     """The first rows of the file that is the body, and what an import would take each column for."""
-    with await _received(request) as upload:
-        return await _transfers(request).preview(Path(upload.name), query.options(), query.file_name)
+    with _folder() as folder:
+        return await _transfers(request).preview(await _received(request, folder), query.options(), query.file_name)
 
 
 @router.get(
@@ -103,8 +104,8 @@ async def export_file(request: Request) -> StreamingResponse:
     """Everything of one kind, as of one moment, in a file that imports back as the same data."""
     asked = _EXPORT.query(request)
     # By way of a file, so that a failure has a status and a slow client holds no transaction open.
-    with tempfile.TemporaryDirectory(prefix="tastegraph-") as folder:
-        path = Path(folder, f"{asked.kind}.{asked.format}")
+    with _folder() as folder:
+        path = folder / f"{asked.kind}.{asked.format}"
         await _transfers(request).export_file(path, asked.kind, asked.format)
         headers = {
             "Content-Disposition": f'attachment; filename="{path.name}"',
@@ -113,23 +114,49 @@ async def export_file(request: Request) -> StreamingResponse:
         return StreamingResponse(_chunks(path.open("rb")), headers=headers, media_type=_MEDIA_TYPES[asked.format])
 
 
-async def _received(request: Request) -> IO[bytes]:
-    """The body, in a file that goes when it is closed."""
-    with ExitStack() as stack:
+@contextmanager
+def _folder() -> Iterator[Path]:
+    with _needing_room():
+        folder = tempfile.TemporaryDirectory(prefix="tastegraph-", ignore_cleanup_errors=True)
+    with folder:
+        yield Path(folder.name)
+
+
+@contextmanager
+def _needing_room() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        detail = f"The temporary folder (TMPDIR) cannot take the file, so nothing was stored or sent: {error.strerror}."
+        raise Unavailable(detail) from None
+
+
+async def _received(request: Request, folder: Path) -> Path:
+    with _needing_room(), (path := folder / "upload").open("wb") as upload:
+        async for chunk in request.stream():
+            await asyncio.to_thread(upload.write, chunk)
+    return path
+
+
+class _Following(Response):
+    """Runs an import and tells its progress. However the response ends, the import ends with it."""
+
+    def __init__(self, work: Callable[[], Coroutine[Any, Any, Summary]], progress: Progress, files: ExitStack) -> None:
+        super().__init__()
+        self._work, self._progress, self._files = work, progress, files
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        work = asyncio.create_task(self._work())
+        work.add_done_callback(lambda _: self._files.close())
         try:
-            upload = stack.enter_context(tempfile.NamedTemporaryFile(prefix="tastegraph-"))
-            async for chunk in request.stream():
-                await asyncio.to_thread(upload.write, chunk)
-            upload.flush()
-        except OSError as error:
-            raise Unavailable(f"The upload cannot be kept, so nothing was stored: {error.strerror}.") from None
-        stack.pop_all()
-        return upload
+            await StreamingResponse(_follow(work, self._progress), media_type=_LINES)(scope, receive, send)
+        finally:
+            work.cancel()
 
 
-async def _follow(work: asyncio.Task[Summary], progress: c_double) -> AsyncIterator[bytes]:
+async def _follow(work: asyncio.Task[Summary], progress: Progress) -> AsyncIterator[bytes]:
     while not work.done():
-        yield to_json({"progress": progress.value}) + b"\n"
+        yield to_json({"progress": progress.done}) + b"\n"
         await asyncio.wait([work], timeout=0.3)
     try:
         yield to_json({"summary": work.result()}) + b"\n"

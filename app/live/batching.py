@@ -17,7 +17,7 @@ class Batcher(Generic[T, R]):
     """Runs one batch at a time, of whatever arrived while the last one ran. When idle, nothing waits.
 
     A caller's batch always begins after the caller arrived, which is what makes a shared freshness check sound.
-    A result that is an exception is raised to its caller alone.
+    A result that is an exception is raised to its caller alone. A caller that has left by then is left out.
     """
 
     def __init__(
@@ -51,6 +51,8 @@ class Batcher(Generic[T, R]):
                 if self._linger:
                     await self._give_way()
                 batch, self._waiting = self._waiting[: self._most], self._waiting[self._most :]
+                if not (batch := [entry for entry in batch if not entry[1].cancelled()]):
+                    continue
                 try:
                     results = await self._run([item for item, _ in batch])
                 except Exception as error:

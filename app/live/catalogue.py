@@ -1,7 +1,7 @@
 """One process's copy of the ids and descriptions, and of which items a list may hold."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ import numpy as np
 from tastegraph.app.descriptions import Description
 from tastegraph.models.arrays import Ints
 from tastegraph.models.lists import Eligible
+from tastegraph.models.pauses import Pausing, finish
 
 
 class Filters(NamedTuple):
@@ -23,23 +24,64 @@ class Filters(NamedTuple):
     """The keys of the items on earlier pages."""
 
 
-class _Shelf:
-    """A set of keys that is read as an array far more often than it changes."""
+_INDEXED_AT_ONCE = 10_000
+"""So many pairs of an item and a category take a few milliseconds to index."""
+
+
+class _Categories:
+    """Which items are in each category.
+
+    Indexing a bulk edit takes seconds, so it is done a little at a time. Until then its items are searched one by one.
+    """
 
     def __init__(self) -> None:
-        self.keys = set[int]()
-        self._array: Ints | None = None
+        self._members: dict[str, dict[int, None]] = defaultdict(dict)
+        """Unlike a set, a dict of numbers is one that the garbage collector does not walk."""
+        self._arrays: dict[str, Ints] = {}
+        self._indexed: dict[int, Sequence[str]] = {}
+        self._pending: dict[int, Sequence[str]] = {}
 
-    def hold(self, key: int, held: bool) -> None:
-        if held != (key in self.keys):
-            self.keys.symmetric_difference_update([key])
-            self._array = None
+    def set(self, key: int, names: Sequence[str]) -> None:
+        if names or key in self._indexed or key in self._pending:
+            self._pending[key] = names
 
-    @property
-    def array(self) -> Ints:
-        if self._array is None:
-            self._array = _keys(self.keys)
-        return self._array
+    def index(self) -> Pausing[None]:
+        pairs = 0
+        while self._pending:
+            key, new = self._pending.popitem()
+            old, self._indexed[key] = self._indexed.get(key, ()), new
+            if old != new:
+                for name in old:
+                    del self._members[name][key]
+                    if not self._members[name]:
+                        del self._members[name]
+                for name in new:
+                    self._members[name][key] = None
+                for name in (*old, *new) if self._arrays else ():
+                    self._arrays.pop(name, None)
+            if (pairs := pairs + 1 + len(old) + len(new)) >= _INDEXED_AT_ONCE:
+                pairs = 0
+                yield
+
+    def in_any(self, names: Iterable[str]) -> Ints:
+        wanted = frozenset(names)
+        indexed = np.concatenate([_keys(()), *map(self._array, wanted)])
+        return self._with_pending(indexed, lambda held: not wanted.isdisjoint(held)) if wanted else indexed
+
+    def in_all(self, names: Iterable[str]) -> Ints:
+        wanted = frozenset(names)
+        return self._with_pending(reduce(_in_both, map(self._array, wanted)), wanted.issubset)
+
+    def _array(self, name: str) -> Ints:
+        if name in self._members and name not in self._arrays:
+            self._arrays[name] = _keys(self._members[name])
+        return self._arrays[name] if name in self._arrays else _keys(())
+
+    def _with_pending(self, indexed: Ints, matches: Callable[[Sequence[str]], bool]) -> Ints:
+        if not self._pending:
+            return indexed
+        found = _keys(key for key, held in self._pending.items() if matches(held))
+        return np.concatenate([indexed[~np.isin(indexed, _keys(self._pending), kind="table")], found])
 
 
 class Catalogue:
@@ -50,50 +92,45 @@ class Catalogue:
         self.item_ids: dict[int, str] = {}
         self.items: dict[int, Description] = {}
         """A deleted item stays here, for the answers that were under way when it went."""
-        self._categories: dict[str, _Shelf] = defaultdict(_Shelf)
-        self._unlisted, self._num_items = _Shelf(), 0
+        self.categories = _Categories()
+        self._unlisted, self._num_items = set[int](), 0
+        self._unlisted_keys = _keys(())
         self.update(users, {key: items.get(key) for key in range(num_items)})
+        finish(self.categories.index())
 
     def update(self, users: Mapping[int, Description | None], items: Mapping[int, Description | None]) -> None:
         """None stands for one that was deleted."""
         _rename(self.user_keys, self.user_ids, users)
         _rename(self.item_keys, self.item_ids, items)
         for key, item in items.items():
-            if old := self.items.get(key):
-                self._shelve(key, old, held=False)
             if item:
                 self.items[key] = item
-                self._shelve(key, item, held=True)
-            self._unlisted.hold(key, not item or item.hidden)
+            self.categories.set(key, (item and item.categories) or ())
+        if flipped := {key for key, item in items.items() if (not item or item.hidden) != (key in self._unlisted)}:
+            self._unlisted ^= flipped
+            self._unlisted_keys = _keys(self._unlisted)
+        # All of any ordinary edit.
+        next(self.categories.index(), None)
         self._num_items = max(self._num_items, max(items, default=-1) + 1)
 
     @property
     def hidden(self) -> int:
-        return len(self._unlisted.keys) - (self._num_items - len(self.item_keys))
+        return len(self._unlisted) - (self._num_items - len(self.item_keys))
 
     def eligible(self, filters: Filters) -> Eligible:
-        required = [self._in_any([name]) for name in set(filters.all_categories)]
+        required = [self.categories.in_all(filters.all_categories)] if filters.all_categories else []
         if filters.category:
-            required.append(self._in_any(filters.category))
+            required.append(self.categories.in_any(filters.category))
         if filters.candidates is not None:
             required.append(self._keys_of(filters.candidates))
-        barred = self._unlisted.array
+        barred = self._unlisted_keys
         if filters.not_category or filters.exclude or filters.served:
             served = _keys(key for key in filters.served if key < self._num_items)
             barred = np.concatenate(
-                [barred, self._in_any(filters.not_category), self._keys_of(filters.exclude), served]
+                [barred, self.categories.in_any(filters.not_category), self._keys_of(filters.exclude), served]
             )
-        among = reduce(lambda one, other: one[np.isin(one, other, kind="table")], required) if required else None
+        among = reduce(_in_both, required) if required else None
         return Eligible(among, barred, filters.min_rating)
-
-    def _shelve(self, key: int, item: Description, *, held: bool) -> None:
-        for name in item.categories or ():
-            self._categories[name].hold(key, held)
-            if not self._categories[name].keys:
-                del self._categories[name]
-
-    def _in_any(self, names: Iterable[str]) -> Ints:
-        return np.concatenate([_keys(()), *(self._categories[name].array for name in self._categories.keys() & names)])
 
     def _keys_of(self, ids: Iterable[str]) -> Ints:
         return _keys(self.item_keys[id] for id in ids if id in self.item_keys)
@@ -106,6 +143,10 @@ def _rename(keys: dict[str, int], ids: dict[int, str], nodes: Mapping[int, Descr
             keys[node.id], ids[key] = key, node.id
         elif (id := ids.pop(key, None)) and keys.get(id) == key:
             del keys[id]
+
+
+def _in_both(one: Ints, other: Ints) -> Ints:
+    return one[np.isin(one, other, kind="table")]
 
 
 def _keys(keys: Iterable[int]) -> Ints:

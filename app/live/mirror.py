@@ -8,6 +8,7 @@ import torch
 
 from tastegraph.app.live.batching import Batcher
 from tastegraph.app.live.head import PostgresHead, SQLiteHead
+from tastegraph.app.live.pacing import paced
 from tastegraph.app.live.view import Active, Update, View
 from tastegraph.app.live.watchdog import Watchdog
 from tastegraph.app.metrics import Metrics
@@ -47,6 +48,10 @@ class Mirror:
                     break
                 started = time.perf_counter()
 
+    async def index(self) -> None:
+        """Finish indexing the categories of a bulk edit."""
+        await paced(self.view.catalogue.categories.index())
+
     async def close(self) -> None:
         await self._checks.drain()
         await self._head.close()
@@ -65,7 +70,7 @@ class Mirror:
     async def _next_update(self) -> Update | View:
         if rated := await self._head.ratings_since(self.view.state):
             return Update(*rated, self.view.active)
-        return await self._watchdog.run(self._read_update, urgent=True)
+        return await self._watchdog.run(self._read_update, "mirror")
 
     def _read_update(self) -> Update | View:
         with self._database.read() as connection:

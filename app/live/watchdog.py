@@ -10,17 +10,19 @@ import threading
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from tastegraph.app.errors import DatabaseAway
 from tastegraph.app.live.head import PostgresHead
 from tastegraph.app.storage.database import FAILURES, Database, describe_failure, given_up
 
 T = TypeVar("T")
+Lane = Literal["read", "write", "mirror"]
 
 _log = logging.getLogger(__name__)
 
 _PROBE_SECONDS = 0.25
+_WRITERS = 3
 
 
 class Watchdog:
@@ -28,19 +30,23 @@ class Watchdog:
         self._head = None if database.is_sqlite else PostgresHead(database, timed_by_server=True)
         self._cause: str | None = None
         self._waiting: set[asyncio.Future[Any]] = set()
-        self._threads = ThreadPoolExecutor(database.CONNECTIONS - 1, "database")
-        self._own_thread = ThreadPoolExecutor(1, "mirror")
+        sizes: dict[Lane, int] = {"read": database.CONNECTIONS - _WRITERS - 1, "write": _WRITERS, "mirror": 1}
+        self._lanes = {lane: ThreadPoolExecutor(size, lane) for lane, size in sizes.items()}
 
     def check(self) -> None:
         if self._cause:
             raise DatabaseAway(self._cause)
 
-    async def run(self, work: Callable[[], T], *, urgent: bool = False) -> T:
-        """Do blocking work in a thread. `urgent` work never queues behind writes that wait for a lock."""
+    async def run(self, work: Callable[[], T], lane: Lane, abandoned: threading.Event | None = None) -> T:
+        """Do blocking work in a thread. Each lane has threads of its own, so no read queues behind a waiting write.
+
+        Once cancelled, work does not begin, and a write that has begun rolls back. Setting `abandoned` rolls it back
+        too, but the caller learns whether that was in time.
+        """
         self.check()
-        context, abandoned = contextvars.copy_context(), threading.Event()
+        context, abandoned = contextvars.copy_context(), abandoned or threading.Event()
         context.run(given_up.set, abandoned)
-        future = asyncio.wrap_future((self._own_thread if urgent else self._threads).submit(context.run, work))
+        future = asyncio.wrap_future(self._lanes[lane].submit(context.run, work))
         self._waiting.add(future)
         try:
             return await future
@@ -62,7 +68,7 @@ class Watchdog:
             stopping.set()
             if probing:
                 await probing
-            for threads in (self._threads, self._own_thread):
+            for threads in self._lanes.values():
                 threads.shutdown(wait=False, cancel_futures=True)
 
     async def _probe(self, head: PostgresHead, stopping: asyncio.Event) -> None:

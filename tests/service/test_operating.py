@@ -1,7 +1,6 @@
 """Metrics, logs and overload, as an operator sees them."""
 
 import json
-import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from urllib.error import HTTPError
@@ -9,22 +8,11 @@ from urllib.request import urlopen
 
 import httpx
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.servers import wait_for
 from tastegraph.app.api.admission import MAX_LARGE_REQUESTS, MAX_REQUESTS
+from tests.service.clients import REQUESTS, begin, scrape, served, write_lock
 from tests.service.conftest import ADMIN, detail, ok, predict, rate
-
-REQUESTS = "tastegraph_http_request_duration_seconds_count"
-
-
-def scrape(api):
-    families = text_string_to_metric_families(api.get("/metrics").raise_for_status().text)
-    return {
-        (each.name, *(value for _, value in sorted(each.labels.items()))): each.value
-        for family in families
-        for each in family.samples
-    }
 
 
 def test_workers_that_start_together_on_an_empty_database_agree_and_add_up_their_metrics(site):
@@ -72,27 +60,24 @@ def test_live_error_is_against_what_was_predicted_before_the_rating_came(local):
 
 
 def test_overload_is_shed_and_large_requests_leave_room_for_small_ones(local):
-    _, api = local.serve("--no-trainer")
-
-    def hold(stack, length):
-        """A request that the server has taken on, and whose body never comes."""
-        line = stack.enter_context(socket.create_connection(("127.0.0.1", api.base_url.port)))
-        head = f"POST /ratings HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length}\r\n"
-        line.sendall(f"{head}Expect: 100-continue\r\n\r\n".encode())
-        return int(line.recv(1000).split()[1])
-
-    with ExitStack() as stack:
-        assert hold(stack, 2**25 + 1) == 413
-        with pytest.raises(HTTPError, match="422"):
-            urlopen(f"{api.base_url}/recommend/a?{16_400 * 'k=1&'}")
-        assert [hold(stack, 10**6) for _ in range(MAX_LARGE_REQUESTS + 1)] == [100] * MAX_LARGE_REQUESTS + [429]
-        rate(api, "ada", "book", 4)
-        assert {hold(stack, 10) for _ in range(MAX_REQUESTS - MAX_LARGE_REQUESTS)} == {100}
-        response = api.get("/recommend/ada")
-        assert "overloaded" in detail(response, 503)
-        assert response.headers["retry-after"]
-        assert ok(api.get("/readyz"))
-    wait_for(lambda: api.get("/recommend/ada").is_success, httpx.TransportError)
+    row = {"user": "ada", "item": "book", "rating": 4}
+    with served(local) as api:
+        with write_lock(local), ExitStack() as stack:
+            assert stack.enter_context(begin(api, "POST", "/ratings", length=2**25 + 1)).recv(12).endswith(b"413")
+            with pytest.raises(HTTPError, match="422"):
+                urlopen(f"{api.base_url}/recommend/a?{16_400 * 'k=1&'}")
+            for _ in range(MAX_LARGE_REQUESTS):
+                stack.enter_context(begin(api, "POST", "/ratings", b" " * 10**5, 10**6))
+            wait_for(lambda: api.post("/ratings", content=b" " * 10**5).status_code == 429)
+            assert ok(api.get("/recommend/ada"))
+            for _ in range(MAX_REQUESTS - MAX_LARGE_REQUESTS):
+                stack.enter_context(begin(api, "POST", "/ratings", row))
+            wait_for(lambda: api.get("/recommend/ada").status_code == 503)
+            response = api.get("/recommend/ada")
+            assert "overloaded" in detail(response, 503)
+            assert response.headers["retry-after"]
+            assert ok(api.get("/readyz"))
+        wait_for(lambda: api.get("/recommend/ada").is_success, httpx.TransportError)
 
 
 def test_a_large_batch_does_not_keep_small_requests_waiting(local):

@@ -75,16 +75,16 @@ def fill(database: Database) -> None:
         )
         for index, (title, pair) in enumerate(zip(titles, world.genres.tolist(), strict=True))
     )
-    catalogue.edit(database, catalogue.ITEMS, films)
+    catalogue.edit(database, catalogue.ITEMS, films, now())
     ratings = world.ratings
     times = now() - np.sort(rng.integers(_YEAR // SECOND, size=len(ratings)))[::-1] * SECOND
     columns = (column.tolist() for column in (ratings.users, ratings.items, ratings.values, times))
     rows = (
-        (line, f"user-{user + 1}", f"film-{item + 1}", rating, time, False)
+        (line, f"user-{user + 1}", f"film-{item + 1}", rating, time)
         for line, (user, item, rating, time) in enumerate(zip(*columns, strict=True))
     )
-    with staging(database) as (connection, parts):
-        parts.append(StagedRatings(connection, rows))
+    with staging(database) as stage:
+        stage.parts.append(StagedRatings(stage, rows))
 
 
 def invitation(settings: Settings, url: str) -> str:

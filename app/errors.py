@@ -17,6 +17,10 @@ class Ambiguous(InvalidInput):
     """Input that can be read in more than one way."""
 
 
+class OutsideScale(InvalidInput):
+    """A rating that may well be right, where the scale is not."""
+
+
 class TooLarge(InvalidInput):
     status = 413
 

@@ -1,6 +1,5 @@
 """Settings, from the environment or a `.env` file."""
 
-import math
 import os
 import re
 import secrets
@@ -15,7 +14,7 @@ from pydantic import Field, SecretStr, ValidationError, field_validator, model_v
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from tastegraph.app.errors import InvalidInput, quoted
-from tastegraph.app.values import MAX_RATING
+from tastegraph.app.values import parse_scale
 from tastegraph.models.scale import Scale
 
 PREFIX = "TASTEGRAPH_"
@@ -59,15 +58,7 @@ class Settings(BaseSettings):
     @field_validator("scale", mode="before")
     @classmethod
     def _parse_scale(cls, text: object) -> object:
-        if not isinstance(text, str):
-            return text
-        try:
-            low, high = map(float, text.split(":"))
-        except ValueError:
-            low = high = math.nan
-        if not -MAX_RATING <= low < high <= MAX_RATING:
-            raise ValueError(f"write MIN:MAX with MIN below MAX, such as 1:5, not {text!r}")
-        return Scale(low, high)
+        return parse_scale(text) if isinstance(text, str) else text
 
     @field_validator("redis_url")
     @classmethod

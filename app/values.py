@@ -1,4 +1,4 @@
-"""Ids and timestamps, by the same rules in requests and in files."""
+"""Ids, timestamps and scales, by the same rules in requests and in files."""
 
 import re
 import time
@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from tastegraph.app.errors import InvalidInput, quoted
+from tastegraph.models.scale import Scale
 
 MAX_ID_LENGTH = 256
 MAX_RATING = 1e12
@@ -26,13 +27,14 @@ _BASIC_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 
 
 class Rating(NamedTuple):
+    """One that a request brings. Times are microseconds since 1970 in UTC."""
+
     user: str
     item: str
     rating: float
-    timestamp: int
-    """Microseconds since 1970 in UTC, or UNDATED."""
-    stamped: bool
-    """Whether the time is that of arrival, because the sender gave none or one in the future."""
+    timestamp: int | None
+    arrival: int
+    """On this process's clock."""
 
 
 def parse_id(value: object) -> str:
@@ -47,6 +49,19 @@ def parse_id(value: object) -> str:
     if _NOT_TEXT.search(value):
         raise InvalidInput(f"an id is text with no control characters, unlike {quoted(value)}")
     return value
+
+
+def parse_scale(text: str) -> Scale:
+    try:
+        return checked_scale(*map(float, text.split(":")))
+    except (TypeError, ValueError):
+        raise InvalidInput(f"write MIN:MAX with MIN below MAX, such as 1:5, not {quoted(text)}") from None
+
+
+def checked_scale(low: float, high: float) -> Scale:
+    if not -MAX_RATING <= low < high <= MAX_RATING:
+        raise InvalidInput(f"low must be below high, and both within ±{MAX_RATING:g}")
+    return Scale(low, high)
 
 
 def now() -> int:

@@ -22,14 +22,14 @@ from benchmarks.ablation import ablate
 from benchmarks.command import serving, tastegraph
 from benchmarks.datasets import Dataset, with_own_splits, write
 from benchmarks.exam import Exam
-from tastegraph.app.values import Rating
+from tastegraph.app.storage.ratings import StoredRating
 from tastegraph.models.arrays import Floats
 from tastegraph.models.metrics import calibration_error, rmse
 
 BATCH = 10_000
 
 
-def predict(client: httpx.Client, rows: Sequence[Rating], model: str = "auto") -> dict[str, Floats]:
+def predict(client: httpx.Client, rows: Sequence[StoredRating], model: str = "auto") -> dict[str, Floats]:
     answers = []
     for start in range(0, len(rows), BATCH):
         pairs = [{"user": row.user, "item": row.item} for row in rows[start : start + BATCH]]
@@ -37,7 +37,7 @@ def predict(client: httpx.Client, rows: Sequence[Rating], model: str = "auto") -
     return {key: np.array([each[key] for each in answers]) for key in ("rating", "interval", "like_probability")}
 
 
-def send(client: httpx.Client, rows: Sequence[Rating]) -> None:
+def send(client: httpx.Client, rows: Sequence[StoredRating]) -> None:
     for start in range(0, len(rows), BATCH):
         batch = [{"user": row.user, "item": row.item, "rating": row.rating} for row in rows[start : start + BATCH]]
         client.post("/ratings", json=batch).raise_for_status()
@@ -57,7 +57,7 @@ def uncertainty(exam: Exam, answers: dict[str, Floats]) -> dict[str, float | Non
     }
 
 
-def train(rows: Sequence[Rating], data: Dataset, options: argparse.Namespace, **settings: Any) -> float:
+def train(rows: Sequence[StoredRating], data: Dataset, options: argparse.Namespace, **settings: Any) -> float:
     path = write(rows, settings["home"].with_suffix(".csv"), dated=options.side)
     tastegraph("import", path, **settings)
     for kind, file in data.side.items() if options.side else ():
@@ -76,7 +76,7 @@ def late_users(
     their error over their error in a retrain.
     """
 
-    def is_late(row: Rating) -> bool:
+    def is_late(row: StoredRating) -> bool:
         return zlib.crc32(row.user.encode()) % 10 == 0
 
     train([row for row in exam.train if not is_late(row)], data, options, home=home, scale=exam.scale)

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tastegraph.app.files.ratings import read_ratings
-from tastegraph.app.values import Rating, format_timestamp
+from tastegraph.app.storage.ratings import StoredRating
+from tastegraph.app.values import format_timestamp
 
 
 @dataclass(frozen=True)
@@ -59,11 +60,11 @@ def with_own_splits(root: Path, folder: Path) -> dict[str, Dataset]:
     return sets
 
 
-def read(path: Path) -> list[Rating]:
-    return [Rating(*row[1:]) for row in read_ratings(path)]
+def read(path: Path) -> list[StoredRating]:
+    return [StoredRating(*row[1:]) for row in read_ratings(path)]
 
 
-def write(rows: Iterable[Rating], path: Path, *, dated: bool = True) -> Path:
+def write(rows: Iterable[StoredRating], path: Path, *, dated: bool = True) -> Path:
     with path.open("w", newline="") as file:
         csv.writer(file).writerows((*row[:3], format_timestamp(row.timestamp)) if dated else row[:3] for row in rows)
     return path

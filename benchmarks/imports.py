@@ -26,7 +26,7 @@ def race_import(path: Path, folder: Path, postgres: str) -> None:
     rows, rng = read(path), random.Random(0)
     rows = [row._replace(timestamp=rng.randrange(10**9, 16 * 10**8) * 10**6) for row in rows]
     ours, bare = write(rows, folder / "dated.csv"), folder / "bare.tsv"
-    bare.write_text("".join(f"{row.user}\t{row.item}\t{row.rating}\t{row.timestamp}\tf\n" for row in rows))
+    bare.write_text("".join(f"{row.user}\t{row.item}\t{row.rating}\t{row.timestamp}\tf\t\\N\n" for row in rows))
     url, copy = f"{postgres}/imports", f"\\copy tastegraph_ratings FROM '{bare}'"
 
     def seconds(work: Callable[[], object]) -> float:

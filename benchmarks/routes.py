@@ -25,7 +25,7 @@ from benchmarks import servers
 from benchmarks.command import COMMAND, environment, serving, tastegraph
 from benchmarks.datasets import read, standard
 from benchmarks.load import Load, load, print_ratio
-from tastegraph.app.values import Rating
+from tastegraph.app.storage.ratings import StoredRating
 
 _ROUNDS, _WRITES_A_SECOND, _WRITERS = 5, 200, 8
 
@@ -35,7 +35,7 @@ Loader = Callable[..., Load]
 class Requests:
     """Users and items are drawn in proportion to their ratings, as traffic would draw them."""
 
-    def __init__(self, rows: list[Rating]) -> None:
+    def __init__(self, rows: list[StoredRating]) -> None:
         self._rows, self._rng = rows, random.Random(0)
 
     def pairs(self, count: int) -> Iterator[tuple[str, str]]:

@@ -10,8 +10,10 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 import psutil
 import psycopg
@@ -41,7 +43,7 @@ def wait_for(attempt: Callable[[], T], errors: Any = (), seconds: float = 90) ->
 
 
 def find(program: str) -> str:
-    folders = [*sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True), os.environ["PATH"]]
+    folders = [*sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True), os.environ["PATH"], "/usr/sbin"]
     if (path := shutil.which(program, path=os.pathsep.join(folders))) is None:
         raise NotInstalled(f"{program} is not installed")
     return path
@@ -102,20 +104,43 @@ def postgres_server(*, durable: bool = True) -> Iterator[Server]:
     initdb, port = Path(find("initdb")), free_port()
     url = f"postgresql://test@127.0.0.1:{port}"
 
-    def answers() -> bool:
-        with psycopg.connect(f"{url}/postgres"):
-            return True
-
     with tempfile.TemporaryDirectory() as folder:
-        # Postgres refuses to run as root.
-        options: dict[str, Any] = {"user": "nobody", "cwd": folder} if os.geteuid() == 0 else {}
-        if options:
-            shutil.chown(folder, "nobody")
+        options = _unprivileged(folder)
         setup = [str(initdb), "-D", folder, "-U", "test", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync"]
         subprocess.run(setup, check=True, capture_output=True, **options)
         command = [str(initdb.with_name("postgres")), "-D", folder, "-p", str(port), "-h", "127.0.0.1", "-k", ""]
-        with closing(Server(url, command + ["-F"] * (not durable), answers, signal.SIGINT, **options)) as server:
+        command += ["-F"] * (not durable)
+        with closing(Server(url, command, partial(_answers, url), signal.SIGINT, **options)) as server:
             yield server
+
+
+@contextmanager
+def pgbouncer_server(postgres_url: str) -> Iterator[Server]:
+    """In transaction mode, handing out its few server connections in turn. Its URL names no database."""
+    program, port = find("pgbouncer"), free_port()
+    url = f"postgresql://test@127.0.0.1:{port}"
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={urlsplit(postgres_url).port} user=test\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nauth_type = any\n"
+            "pool_mode = transaction\ndefault_pool_size = 8\nserver_round_robin = 1\n"
+        )
+        command = [program, f"{folder}/pgbouncer.ini"]
+        with closing(Server(url, command, partial(_answers, url), signal.SIGQUIT, **_unprivileged(folder))) as server:
+            yield server
+
+
+def _unprivileged(folder: str) -> dict[str, Any]:
+    """Options for a process that refuses to run as root, and works in the folder."""
+    if os.geteuid():
+        return {}
+    shutil.chown(folder, "nobody")
+    return {"user": "nobody", "cwd": folder}
+
+
+def _answers(postgres_url: str) -> bool:
+    with psycopg.connect(f"{postgres_url}/postgres"):
+        return True
 
 
 @contextmanager

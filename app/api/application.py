@@ -8,7 +8,18 @@ from typing import Any
 from fastapi import FastAPI
 from starlette.types import ASGIApp
 
-from tastegraph.app.api import admin, browsing, catalogue, lists, predictions, probes, problems, ratings, transfers
+from tastegraph.app.api import (
+    admin,
+    browsing,
+    catalogue,
+    lists,
+    predictions,
+    probes,
+    problems,
+    ratings,
+    scale,
+    transfers,
+)
 from tastegraph.app.api.admission import Admission
 from tastegraph.app.api.express import Express
 from tastegraph.app.api.guard import PUBLIC_PATHS, Guard
@@ -64,7 +75,7 @@ def create_app(settings: Settings, hub: Hub | None = None) -> FastAPI:
         responses=problems.RESPONSES,
         generate_unique_id_function=lambda route: route.name,
     )
-    features = predictions, lists, ratings, catalogue, admin, transfers, browsing, probes
+    features = predictions, lists, ratings, catalogue, admin, scale, transfers, browsing, probes
     for feature in features:
         app.include_router(feature.router)
     pages.install(app)

@@ -12,6 +12,7 @@ from tastegraph.app.descriptions import Description, Edit, parse_categories, par
 from tastegraph.app.errors import InvalidInput
 from tastegraph.app.storage import catalogue, deletion
 from tastegraph.app.storage.catalogue import ITEMS, USERS, Kind
+from tastegraph.app.values import now
 
 router = APIRouter(tags=["users and items"])
 
@@ -83,7 +84,7 @@ async def change_user(request: Request, user: UserId, body: UserBody) -> User:
 @router.delete("/users/{user:id}", status_code=204)
 async def delete_user(request: Request, user: UserId) -> None:
     """Delete the user's id, ratings, features and links."""
-    await service_of(request).write(deletion.delete_node, USERS, user)
+    await service_of(request).write(deletion.delete_node, USERS, user, now())
 
 
 @router.post("/users")
@@ -112,7 +113,7 @@ async def change_item(request: Request, item: ItemId, body: ItemBody) -> Item:
 @router.delete("/items/{item:id}", status_code=204)
 async def delete_item(request: Request, item: ItemId) -> None:
     """Delete the item with its ratings and links. To keep what its ratings teach, hide it instead."""
-    await service_of(request).write(deletion.delete_node, ITEMS, item)
+    await service_of(request).write(deletion.delete_node, ITEMS, item, now())
 
 
 @router.post("/items")
@@ -128,14 +129,15 @@ def _given(body: Body) -> dict[str, Any]:
 async def _edit_one(request: Request, kind: Kind, id: str, fields: dict[str, Any]) -> Description:
     if fields.pop(kind.name, None) not in (None, id):
         raise InvalidInput(f"{kind.name}: it differs from the id in the path; leave it out")
-    edited = await service_of(request).write(catalogue.edit, kind, [Edit(id, fields)])
-    assert edited is not None
-    return edited
+    edit = Edit(id, fields)
+    edited = await service_of(request).write(catalogue.edit, kind, [edit], now())
+    # With none, a later delete has overtaken the edit.
+    return edited or edit.applied_to(Description(id))
 
 
 async def _edit_many(request: Request, kind: Kind, rows: Sequence[Body]) -> AcceptedRows:
     edits = (Edit(fields.pop(kind.name), fields, merge_features=True) for fields in map(_given, rows))
-    await service_of(request).write(catalogue.edit, kind, edits)
+    await service_of(request).write(catalogue.edit, kind, edits, now())
     return AcceptedRows(accepted=len(rows))
 
 

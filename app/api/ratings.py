@@ -23,11 +23,6 @@ class NewRating(Body):
     rating: float = Field(strict=True, examples=[4])
     timestamp: Timestamp | None = Field(None, examples=["2024-03-01T12:00:00Z"])
 
-    def arriving_at(self, arrival: int) -> Rating:
-        if self.timestamp is None or self.timestamp > arrival:
-            return Rating(self.user, self.item, self.rating, arrival, stamped=True)
-        return Rating(self.user, self.item, self.rating, self.timestamp, stamped=False)
-
 
 OneOrMany = Annotated[
     Annotated[NewRating, Tag("<one>")] | Annotated[list[NewRating], Field(max_length=MAX_BATCH), Tag("<many>")],
@@ -65,8 +60,8 @@ _LISTING = Parameters(RatingsQuery)
 @router.post("/ratings")
 async def rate(request: Request, body: Annotated[OneOrMany, InBody()]) -> Accepted:
     """Store one rating or an array of them, all or nothing. New users and items are created."""
-    arrival = now()
-    rows = [row.arriving_at(arrival) for row in (body if isinstance(body, list) else [body])]
+    arrival, given = now(), body if isinstance(body, list) else [body]
+    rows = [Rating(row.user, row.item, row.rating, row.timestamp, arrival) for row in given]
     return Accepted(accepted=len(rows), changed=await service_of(request).rate(rows))
 
 
@@ -90,5 +85,5 @@ async def list_ratings(request: Request) -> RatingsPage:
 
 @router.delete("/ratings", status_code=204)
 async def delete_rating(request: Request, user: UserId, item: ItemId) -> None:
-    """Delete one rating, if it is there. The user and the item stay."""
-    await service_of(request).stored(deletion.delete_rating, user, item)
+    """Delete one rating. The user and the item stay, and only a later rating brings it back."""
+    await service_of(request).write(deletion.delete_rating, user, item, now())

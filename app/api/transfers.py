@@ -50,6 +50,8 @@ class ImportQuery(BaseModel):
     date_order: DateOrder | None = Field(None, description="For dates like 03/04/2020.")
     sheet: Word | None = Field(None, description="For a workbook with several.")
     header: bool | None = Field(None, description="Whether the first row is one, where its cells do not tell.")
+    scale: Word | None = Field(None, description="MIN:MAX, to declare the scale of the ratings.")
+    restore_deleted: bool = Field(False, description="Bring back what has been deleted.")
     skip_bad_rows: bool = False
     dry_run: bool = False
     name: Word | None = Field(None, description="The file's name. MovieLens's catalogues are known by theirs.")

@@ -24,6 +24,8 @@ def import_(
     date_order: Annotated[DateOrder | None, Option(help="For dates like 03/04/2020.")] = None,
     sheet: Annotated[str | None, Option(help="For a workbook with several.")] = None,
     header: Annotated[bool | None, Option(help="Whether the first row is one, where its cells do not tell.")] = None,
+    scale: Annotated[str | None, Option(metavar="MIN:MAX", help="Declare the scale of the ratings.")] = None,
+    restore_deleted: Annotated[bool, Option("--restore-deleted", help="Bring back what has been deleted.")] = False,
     skip_bad_rows: Annotated[bool, Option("--skip-bad-rows", help="Count them instead of stopping.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the summary, and store nothing.")] = False,
 ) -> None:
@@ -31,10 +33,12 @@ def import_(
     from tastegraph.app.files.importing import import_file
 
     collect_rarely()
-    settings, database = connect(store_scale=not dry_run)
-    options = ImportOptions(kind, columns, encoding, date_order, sheet, skip_bad_rows, dry_run, header)
+    _, database = connect(store_scale=not dry_run)
+    options = ImportOptions(
+        kind, columns, encoding, date_order, sheet, skip_bad_rows, dry_run, header, scale, restore_deleted
+    )
     with progress_bar("Importing") as report:
-        summary = import_file(database, path, options, report, scale=settings.scale)
+        summary = import_file(database, path, options, report)
     for file in summary.files:
         _print(file, f"{file.name}: " if len(summary.files) > 1 else "")
     print(f"Scale: {Scale(*summary.scale)}.", *["This was a dry run, so nothing was stored."] * dry_run)
@@ -60,7 +64,7 @@ def export(
     if kind == "ratings":
         with database.read() as connection:
             scale = read_state(connection).scale
-        print(f"The file does not hold the scale. Import it elsewhere with TASTEGRAPH_SCALE={scale}.")
+        print(f"The file does not hold the scale. Import it elsewhere with --scale={scale}.")
 
 
 def migrate() -> None:
@@ -72,8 +76,11 @@ def migrate() -> None:
 def _print(file: "FileSummary", label: str) -> None:
     print(
         f"{label}Read {file.rows:,} {file.kind.replace('-', ' ')}: {file.added:,} added, {file.updated:,} updated, "
-        f"{file.unchanged:,} unchanged, {file.repeated:,} repeated, {file.skipped:,} skipped."
+        f"{file.unchanged:,} unchanged, {file.older:,} older, {file.deleted:,} deleted, {file.repeated:,} repeated, "
+        f"{file.skipped:,} skipped."
     )
+    if file.deleted:
+        print("  Rows for what has been deleted were left out. --restore-deleted would bring them back.")
     print(f"  Columns: {file.columns}.")
     if empty := file.skipped - file.bad:
         print(f"  Skipped for an empty rating: {empty:,}.")

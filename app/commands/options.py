@@ -32,6 +32,4 @@ def connect(*, upgrade: bool = False, store_scale: bool = True) -> tuple["Settin
     from tastegraph.app.storage.schema import open_database
 
     settings = Settings.load()
-    return settings, open_database(
-        settings if store_scale else settings.model_copy(update={"scale": None}), upgrade=upgrade
-    )
+    return settings, open_database(settings, upgrade=upgrade, store_scale=store_scale)

@@ -51,8 +51,7 @@ def from_files(settings: Settings, files: Mapping[FileKind, Path], test: Path, e
 
 
 def from_stored(settings: Settings, by: Literal["random", "time"], test_share: float, seed: int) -> Split:
-    # Opening with a scale would store it.
-    with open_database(settings.model_copy(update={"scale": None})).read() as connection:
+    with open_database(settings, store_scale=False).read() as connection:
         stored = Snapshot.read(connection, dated=True)
     count, times = len(stored.ratings), stored.times
     assert times is not None

@@ -5,8 +5,6 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
-from sqlalchemy import Connection
-
 from tastegraph.app.errors import InvalidInput, naming
 from tastegraph.app.files.catalogue import CatalogueFile
 from tastegraph.app.files.kinds import FileKind, ImportOptions
@@ -16,11 +14,11 @@ from tastegraph.app.files.sources import Source, sources
 from tastegraph.app.files.table import Report, Skipped
 from tastegraph.app.storage.catalogue import kind_of
 from tastegraph.app.storage.database import Database
-from tastegraph.app.storage.revisions import read_state
+from tastegraph.app.storage.scale import stored_while_open
 from tastegraph.app.storage.staged_catalogue import StagedDescriptions, StagedLinks
 from tastegraph.app.storage.staged_ratings import StagedRatings
-from tastegraph.app.storage.staging import Counts, Staged, staging
-from tastegraph.models.scale import Scale
+from tastegraph.app.storage.staging import Counts, Stage, Staged, staging
+from tastegraph.app.values import parse_scale
 
 
 @dataclass(frozen=True)
@@ -55,27 +53,23 @@ def import_file(
     report: Report = lambda done: None,
     *,
     name: str | None = None,
-    scale: Scale | None = None,
 ) -> Summary:
-    """`name` is the file's own, if the path is not. `scale` is one that a dry run must act on but not store."""
-    files = []
+    """`name` is the file's own, if the path is not."""
+    with naming("scale"):
+        scale = parse_scale(options.scale) if options.scale else database.scale_setting
+    files: list[FileSummary] = []
     with (
         blaming(name or ("standard input" if str(path) == "-" else path)),
         sources(path, options, name) as found,
-        staging(database, dry_run=options.dry_run) as (connection, parts),
+        staging(database, scale, dry_run=options.dry_run, restore_deleted=options.restore_deleted) as stage,
     ):
-        state = read_state(connection)
-        known, shown = scale or (None if state.scale_low is None else state.scale), scale or state.scale
         for source in found:
             with naming(source.name) if len(found) > 1 else nullcontext():
                 # The rest of the time goes to the database, which tells nothing of its progress.
-                part, summary = _stage(connection, source, known, lambda read: report(0 if parts else read * 0.6))
-            parts.append(part)
-            files.append(summary)
-            shown = part.scale if isinstance(part, StagedRatings) else shown
+                files.append(_stage(stage, source, lambda read: report(0 if files else read * 0.6)))
             report(0.7)
     totals = {count.name: sum(getattr(each, count.name) for each in files) for count in fields(_Tally)}
-    return Summary(dry_run=options.dry_run, scale=shown, files=files, **totals)
+    return Summary(dry_run=options.dry_run, scale=stage.state.scale, files=files, **totals)
 
 
 @contextmanager
@@ -86,21 +80,23 @@ def blaming(name: Path | str) -> Iterator[None]:
         raise type(error)(f"{name}: {str(error).rstrip('.')}. Nothing was stored.") from None
 
 
-def _stage(connection: Connection, source: Source, scale: Scale | None, report: Report) -> tuple[Staged, FileSummary]:
+def _stage(stage: Stage, source: Source, report: Report) -> FileSummary:
     kind, skipped = source.options.kind, Skipped(source.options.skip_bad_rows)
     file: RatingsFile | LinksFile | CatalogueFile
     part: Staged
     if kind == "ratings":
         file = RatingsFile(source)
-        part = StagedRatings(connection, skipped.unless_all(file.rows(report, skipped, scale)), scale)
+        scale = stage.state.scale if stored_while_open(stage.connection, stage.state) is None else None
+        part = StagedRatings(stage, skipped.unless_all(file.rows(report, skipped, scale)))
     elif kind.endswith("links"):
         file = LinksFile(source)
-        part = StagedLinks(connection, kind_of(kind), skipped.unless_all(file.rows(report, skipped)))
+        part = StagedLinks(stage, kind_of(kind), skipped.unless_all(file.rows(report, skipped)))
     else:
         file = CatalogueFile(source)
-        part = StagedDescriptions(connection, kind_of(kind), skipped.unless_all(file.rows(report, skipped)))
+        part = StagedDescriptions(stage, kind_of(kind), skipped.unless_all(file.rows(report, skipped)))
+    stage.parts.append(part)
     counts = asdict(part.counts) | {"skipped": skipped.empty + skipped.bad}
-    return part, FileSummary(
+    return FileSummary(
         name=source.name,
         kind=kind,
         columns=file.describe_columns(),

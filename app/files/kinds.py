@@ -19,3 +19,6 @@ class ImportOptions:
     dry_run: bool = False
     header: bool | None = None
     """Whether the first row is a header. None leaves that to its cells."""
+    scale: str | None = None
+    """MIN:MAX, to declare it."""
+    restore_deleted: bool = False

@@ -6,7 +6,7 @@ from functools import cache, lru_cache, partial
 from itertools import dropwhile
 from pathlib import Path
 
-from tastegraph.app.errors import InvalidInput, quoted
+from tastegraph.app.errors import InvalidInput, OutsideScale, quoted
 from tastegraph.app.files import columns
 from tastegraph.app.files.cells import EMPTY, as_id, number, refuse_ambiguous
 from tastegraph.app.files.dates import DateColumn
@@ -15,7 +15,7 @@ from tastegraph.app.files.sources import Source, sources
 from tastegraph.app.files.table import Line, Outline, Report, Skipped, Table, check_width
 from tastegraph.app.storage.scale import outside
 from tastegraph.app.storage.staged_ratings import Row
-from tastegraph.app.values import MAX_RATING, UNDATED, now, parse_id
+from tastegraph.app.values import MAX_RATING, UNDATED, parse_id
 from tastegraph.models.scale import Scale
 
 _WHOLE_FLOAT = re.compile(r"\d+\.0+")
@@ -54,7 +54,7 @@ class RatingsFile:
 
     def rows(self, report: Report | None, skipped: Skipped, scale: Scale | None = None) -> Iterator[Row]:
         at_user, at_item, at_rating, at_time = self.columns
-        needed, width, arrival = max(at_user, at_item, at_rating) + 1, self._width, now()
+        needed, width, line = max(at_user, at_item, at_rating) + 1, self._width, 0
         read_id, read_date = cache(lambda cell: parse_id(as_id(cell))), self._dates.read
         read_rating = lru_cache(2**12)(partial(self._rating, scale))
         for line, cells in self._table.body(self._first_line, self.header, report, skipped):
@@ -77,7 +77,8 @@ class RatingsFile:
             except InvalidInput as error:
                 skipped.reject(line, field, error)
             else:
-                yield line, user, item, rating, moment if moment < arrival else arrival, moment > arrival
+                yield line, user, item, rating, moment
+        skipped.refuse_another_scale(rows=line)
 
     def _refuse_ids_as_floats(self, sample: list[list[str]]) -> None:
         """Data frames write 196 as 196.0, which here is another id. No export writes a rating in that way."""
@@ -108,7 +109,7 @@ class RatingsFile:
         if rating is None or abs(rating) > MAX_RATING:
             raise InvalidInput(f"{quoted(text)} is not a finite number within ±{MAX_RATING:g}")
         if scale and not scale.holds(rating):
-            raise InvalidInput(outside(rating, scale))
+            raise OutsideScale(outside(rating, scale))
         return rating
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import chain, islice
 from typing import TypeVar
 
-from tastegraph.app.errors import Ambiguous, InvalidInput
+from tastegraph.app.errors import Ambiguous, InvalidInput, OutsideScale
 from tastegraph.app.files.cells import MISSING, number
 
 T = TypeVar("T")
@@ -23,6 +23,7 @@ MAX_LINE = 40_000_000
 """Above what a request may hold, so that whatever was stored can be exported and imported again."""
 _SAMPLE_CHARACTERS = 2_000_000
 _EXAMPLES = 5
+_SLIPS, _SHARE_OF_SLIPS = 10, 0.01
 
 
 @dataclass
@@ -33,16 +34,25 @@ class Skipped:
     empty: int = 0
     bad: int = 0
     examples: list[str] = field(default_factory=list)
+    _outside: int = 0
+    _first_outside: str = ""
 
     def reject(self, line: int, place: str, error: InvalidInput) -> None:
         """Doubt about how to read the whole file is never a reason to skip a row."""
         message = f"line {line}, {place}: {error}"
-        if isinstance(error, Ambiguous):
+        if isinstance(error, Ambiguous) or (isinstance(error, OutsideScale) and not self.bad_allowed):
             raise InvalidInput(message) from None
         if not self.bad_allowed:
             raise InvalidInput(f"{message}. To leave such rows out, give --skip-bad-rows") from None
         self.bad += 1
+        if isinstance(error, OutsideScale):
+            self._outside, self._first_outside = self._outside + 1, self._first_outside or message
         self.examples += [message][: _EXAMPLES - len(self.examples)]
+
+    def refuse_another_scale(self, rows: int) -> None:
+        """A few ratings outside the scale are slips. More show that the file has another, which skipping would cut."""
+        if self._outside > max(_SLIPS, _SHARE_OF_SLIPS * rows):
+            raise InvalidInput(f"{self._outside:,} ratings are too many to skip, such as {self._first_outside}")
 
     def unless_all(self, rows: Iterator[T]) -> Iterator[T]:
         """The rows, or an error if nothing but bad ones was there."""

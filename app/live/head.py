@@ -11,7 +11,7 @@ import psycopg
 
 from tastegraph.app.errors import DatabaseAway
 from tastegraph.app.storage import recent, tables
-from tastegraph.app.storage.database import POSTGRES_OPTIONS, Database
+from tastegraph.app.storage.database import POSTGRES_OPTIONS, SERVER_PROCESS, Database, note_server_process
 from tastegraph.app.storage.revisions import Change, State
 
 _TOKEN = f"SELECT token FROM {tables.state.name}"
@@ -43,14 +43,18 @@ class SQLiteHead(Head):
 
     def __init__(self, database: Database) -> None:
         super().__init__(":{}")
-        self._pooled = database.engine.raw_connection()
-        self._connection: Any = self._pooled.driver_connection
+        assert database.file
+        self._file, self._pooled = database.file, database.engine.raw_connection()
 
     async def close(self) -> None:
         self._pooled.close()
 
     async def _rows(self, query: str, parameters: dict[str, int]) -> list[Any]:
-        return list(self._connection.execute(query, parameters))
+        if not self._file.is_open_in(self._pooled.info):
+            old, self._pooled = self._pooled, self._file.engine.raw_connection()
+            old.invalidate()
+        connection: Any = self._pooled.driver_connection
+        return list(connection.execute(query, parameters))
 
 
 class PostgresHead(Head):
@@ -71,8 +75,9 @@ class PostgresHead(Head):
         if self._cursor:
             with suppress(psycopg.OperationalError):
                 return await self._ask(self._cursor, query, parameters)
-        self._cursor = (await psycopg.AsyncConnection.connect(**self._arguments)).cursor()
-        return await self._ask(self._cursor, query, parameters)
+        self._cursor = cursor = (await psycopg.AsyncConnection.connect(**self._arguments)).cursor()
+        note_server_process(cursor.connection, *await self._ask(cursor, SERVER_PROCESS, {}))
+        return await self._ask(cursor, query, parameters)
 
     async def _ask(self, cursor: psycopg.AsyncCursor[Any], query: str, parameters: dict[str, int]) -> list[Any]:
         timer = asyncio.get_running_loop().call_later(_ANSWER_SECONDS, _hang_up, cursor.connection)

@@ -9,9 +9,10 @@ from sqlalchemy import ARRAY, Column, Connection, Select, Table, Text, any_, bin
 
 from tastegraph.app.descriptions import Description, Edit
 from tastegraph.app.errors import NotFound, quoted
-from tastegraph.app.storage import tables
+from tastegraph.app.storage import digests, tables, tombstones
 from tastegraph.app.storage.database import Database, in_groups, upsert
 from tastegraph.app.storage.revisions import Revision, State, revise
+from tastegraph.app.values import UNDATED
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,16 @@ def ensure_keys(connection: Connection, state: State, kind: Kind, ids: Iterable[
     return keys
 
 
-def edit(database: Database, kind: Kind, edits: Iterable[Edit]) -> Description | None:
-    """Apply all of the edits or none, creating what is new. Returns the last one's result."""
+def edit(database: Database, kind: Kind, edits: Iterable[Edit], arrival: int) -> Description | None:
+    """Apply all of the edits or none, creating what is new. Returns the last one's result.
+
+    An edit is left out if a delete of its user or item has arrived after it, and has overtaken it.
+    """
     with database.write() as connection, revise(connection) as revision:
+        if tombstones.any_since(revision.state, time := revision.clock.at(arrival)):
+            hashed = [(digests.digest(revision.state, kind.name, each.id), each) for each in edits]
+            deleted_at = tombstones.read_times(connection, revision, (digest for digest, _ in hashed))
+            edits = (each for digest, each in hashed if deleted_at.get(digest, UNDATED) < time)
         return apply_edits(connection, revision, kind, edits)
 
 

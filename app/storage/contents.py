@@ -8,6 +8,7 @@ from sqlalchemy import Connection, Select, case, func, select
 from tastegraph.app.files.kinds import FileKind
 from tastegraph.app.storage import tables
 from tastegraph.app.storage.catalogue import kind_of
+from tastegraph.app.storage.revisions import read_state_and_clock
 
 _ROWS_AT_ONCE = 20_000
 
@@ -19,14 +20,17 @@ def count_rows(connection: Connection, kind: FileKind) -> int:
 
 
 def read_rows(connection: Connection, kind: FileKind) -> Iterator[Sequence[Sequence[Any]]]:
-    return connection.execute(_query(kind).execution_options(yield_per=_ROWS_AT_ONCE)).partitions()
+    _, clock = read_state_and_clock(connection)
+    return connection.execute(_query(kind, clock.now).execution_options(yield_per=_ROWS_AT_ONCE)).partitions()
 
 
-def _query(kind: FileKind) -> Select[*tuple[Any, ...]]:
+def _query(kind: FileKind, now: int) -> Select[*tuple[Any, ...]]:
     users, items, rating = tables.users.c, tables.items.c, tables.ratings.c
     if kind == "ratings":
+        # A time that was stored while the clock ran ahead would be refused by an import.
+        time = case((rating.timestamp > now, now), else_=rating.timestamp)
         return (
-            select(users.id, items.id, rating.rating, rating.timestamp)
+            select(users.id, items.id, rating.rating, time)
             .join_from(tables.users, tables.ratings, users.key == rating.user_key)
             .join(tables.items, items.key == rating.item_key)
             .order_by(users.id, items.id)

@@ -2,7 +2,6 @@
 
 import sqlite3
 import threading
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -15,6 +14,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from tastegraph.app.errors import DatabaseAway, InvalidInput
 from tastegraph.app.settings import Settings
+from tastegraph.app.storage.sqlite_file import SQLiteFile
 
 FAILURES = (exc.DBAPIError, exc.TimeoutError, psycopg.Error, sqlite3.Error, DatabaseAway)
 """What the database raises when it is unreachable, locked, full or half restored."""
@@ -25,16 +25,15 @@ given_up: ContextVar[threading.Event | None] = ContextVar("given_up", default=No
 T = TypeVar("T")
 Upsert = postgresql.Insert | sqlite.Insert
 
-CONNECT_SECONDS = 5
 POSTGRES_OPTIONS = {
-    "connect_timeout": CONNECT_SECONDS,
+    "connect_timeout": 5,
     "keepalives_idle": 10,
     "keepalives_interval": 2,
     "keepalives_count": 3,
     "tcp_user_timeout": 20_000,
 }
 """A server that vanishes without closing its connections is noticed in seconds, not in the system's hours."""
-_SQLITE_LOCK_SECONDS = 300
+SERVER_PROCESS = "SELECT pg_backend_pid()"
 
 
 class Database:
@@ -42,11 +41,11 @@ class Database:
     """The most that a worker uses at once, apart from two for asking after the head revision."""
 
     def __init__(self, settings: Settings) -> None:
-        self.url = _url(settings)
+        self.url, self.scale_setting = _url(settings), settings.scale
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
-        if self.is_sqlite:
-            self.engine = create_engine(self.url, hide_parameters=True, pool_size=self.CONNECTIONS)
-            event.listen(self.engine, "connect", _configure_sqlite)
+        self.file = SQLiteFile(self.url, self.CONNECTIONS) if self.is_sqlite else None
+        if self.file:
+            self.engine = self.file.engine
         else:
             self.engine = create_engine(
                 self.url,
@@ -56,6 +55,7 @@ class Database:
                 isolation_level="READ COMMITTED",
                 connect_args={name: value for name, value in POSTGRES_OPTIONS.items() if name not in self.url.query},
             )
+            event.listen(self.engine, "connect", _adapt_to_pooler, insert=True)
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -69,22 +69,24 @@ class Database:
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
-        with self.engine.connect() as connection, writing(connection):
+        with self.engine.connect() as connection, self.writing(connection):
             yield connection
 
-    def close(self) -> None:
-        self.engine.dispose()
-
-
-@contextmanager
-def writing(connection: Connection, *, lock: bool = True) -> Iterator[None]:
-    """A transaction that commits on success. With `lock` off, it may write to temporary tables only."""
-    with connection.begin():
-        if connection.dialect.name == "sqlite":
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if lock else "BEGIN")
+    @contextmanager
+    def writing(self, connection: Connection) -> Iterator[None]:
+        """Commits on success. On Postgres, it goes on with the connection's transaction if there is one."""
+        if self.file:
+            connection.commit()
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
         yield
         if (event := given_up.get()) and event.is_set():
             raise DatabaseAway("the write was given up on")
+        connection.commit()
+        if self.file and not self.file.is_open_in(connection.info):
+            raise DatabaseAway("its file was replaced during the write")
+
+    def close(self) -> None:
+        self.engine.dispose()
 
 
 def upsert(dialect: str, table: Table) -> Upsert:
@@ -139,18 +141,16 @@ def _url(settings: Settings) -> URL:
     )
 
 
-def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
-    connection.isolation_level = None
-    connection.execute(f"PRAGMA busy_timeout = {_SQLITE_LOCK_SECONDS * 1000}")
-    # Switching to WAL can fail at once, without the busy timeout, while another process does the same.
-    deadline = time.monotonic() + CONNECT_SECONDS
-    while True:
-        try:
-            connection.execute("PRAGMA journal_mode = WAL")
-            break
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.02)
-    for pragma in ("synchronous = FULL", "foreign_keys = ON", "secure_delete = ON", "cache_size = -65536"):
-        connection.execute(f"PRAGMA {pragma}")
+def _adapt_to_pooler(connection: psycopg.Connection[Any], _: object) -> None:
+    note_server_process(connection, connection.execute(SERVER_PROCESS, prepare=False).fetchone())
+    connection.rollback()
+
+
+def note_server_process(connection: psycopg.BaseConnection[Any], row: Any) -> None:
+    """Stop preparing statements if a pooler stands in between, given the row that `SERVER_PROCESS` returned.
+
+    A pooler may hand each transaction to another server process, which knows other prepared statements. To route
+    cancel requests it must greet its clients with a process id of its own, which gives it away.
+    """
+    if row[0] != connection.info.backend_pid:
+        connection.prepare_threshold = None

@@ -7,6 +7,7 @@ from sqlalchemy import BigInteger, ColumnElement, Connection, Executable, cast, 
 
 from tastegraph.app.errors import NotFound
 from tastegraph.app.storage import tables
+from tastegraph.app.storage.clock import in_microseconds
 from tastegraph.app.storage.database import Database
 from tastegraph.app.storage.revisions import read_state
 from tastegraph.app.values import SECOND
@@ -143,7 +144,7 @@ def _now(connection: Connection) -> ColumnElement[int]:
     """The database's clock, since trainers' clocks may disagree."""
     if connection.dialect.name == "sqlite":
         return cast(func.strftime("%s", "now"), BigInteger) * SECOND
-    return cast(func.extract("epoch", func.clock_timestamp()) * SECOND, BigInteger)
+    return in_microseconds(func.clock_timestamp())
 
 
 def _lease(connection: Connection) -> ColumnElement[int]:

@@ -1,12 +1,11 @@
 """Writing and listing ratings. One rating per pair: the latest wins, and on a tie the later arrival."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
     ARRAY,
-    ColumnCollection,
     ColumnElement,
     Connection,
     and_,
@@ -19,15 +18,26 @@ from sqlalchemy import (
 )
 
 from tastegraph.app.errors import InvalidInput
-from tastegraph.app.storage import tables
+from tastegraph.app.storage import digests, early, tables, tombstones
 from tastegraph.app.storage.catalogue import ITEMS, USERS, ensure_keys
+from tastegraph.app.storage.clock import Clock, believed
 from tastegraph.app.storage.database import Database, Upsert, upsert
-from tastegraph.app.storage.revisions import revise
+from tastegraph.app.storage.revisions import Revision, revise
 from tastegraph.app.storage.scale import outside
-from tastegraph.app.values import Rating
+from tastegraph.app.values import UNDATED, Rating
 from tastegraph.models.scale import Scale
 
 _stored = tables.ratings.c
+
+WRITTEN = [_stored.user_key, _stored.item_key, _stored.rating, _stored.timestamp, _stored.stamped]
+LAST_WRITTEN = believed(func.coalesce(_stored.repeated_at, _stored.timestamp))
+
+
+class StoredRating(NamedTuple):
+    user: str
+    item: str
+    rating: float
+    timestamp: int
 
 
 class Position(NamedTuple):
@@ -38,25 +48,28 @@ class Position(NamedTuple):
     item_key: int
 
 
-def replaces(new: ColumnCollection[str, Any]) -> ColumnElement[bool]:
-    """Whether an arriving row changes the stored one.
-
-    A row stamped on arrival is the latest whatever the servers' clocks say, unless it only repeats a stamped
-    row: then it is a retry.
-    """
-    differs = new.rating != _stored.rating
-    later = or_(new.timestamp > _stored.timestamp, and_(new.timestamp == _stored.timestamp, differs))
-    return or_(and_(new.stamped, or_(differs, ~_stored.stamped)), and_(~new.stamped, later))
+def replaces(rating: ColumnElement[float], time: ColumnElement[int]) -> ColumnElement[bool]:
+    """Whether an arriving row wins over the stored one. The statement needs the clock's parameters."""
+    return or_(time > LAST_WRITTEN, and_(time == LAST_WRITTEN, rating != _stored.rating))
 
 
 def merging(statement: Upsert) -> Upsert:
-    """Make an insert into the ratings table keep the winning row of each pair."""
+    """Make an insert into the ratings table keep the winning row of each pair.
+
+    A row with no time that only repeats another such is most likely its retry. It changes nothing that can be seen,
+    but whatever is dated before it still loses.
+    """
     new = statement.excluded
-    latest = case((new.timestamp > _stored.timestamp, new.timestamp), else_=_stored.timestamp)
+    repeats = and_(new.stamped, _stored.stamped, new.rating == _stored.rating)
     return statement.on_conflict_do_update(
         index_elements=[_stored.user_key, _stored.item_key],
-        set_={"rating": new.rating, "timestamp": latest, "stamped": new.stamped},
-        where=replaces(new),
+        set_={
+            "rating": new.rating,
+            "timestamp": case((repeats, _stored.timestamp), else_=new.timestamp),
+            "stamped": new.stamped,
+            "repeated_at": case((repeats, new.timestamp)),
+        },
+        where=replaces(new.rating, new.timestamp),
     )
 
 
@@ -65,33 +78,31 @@ def write_ratings(database: Database, requests: Sequence[Sequence[Rating]]) -> l
     with database.write() as connection, revise(connection) as revision:
         refusals = [_refusal(request, revision.state.scale) for request in requests]
         accepted = {number: request for number, request in enumerate(requests) if not refusals[number]}
-        rows = [row for request in accepted.values() for row in request]
-        user_keys = ensure_keys(connection, revision.state, USERS, (row.user for row in rows))
-        item_keys = ensure_keys(connection, revision.state, ITEMS, (row.item for row in rows))
+        times = early.effective_times(connection, revision, [row for request in accepted.values() for row in request])
+        times = _not_deleted(connection, revision, times)
+        user_keys = ensure_keys(connection, revision.state, USERS, (row.user for row in times))
+        item_keys = ensure_keys(connection, revision.state, ITEMS, (row.item for row in times))
         changed = [0] * len(requests)
-        for round_ in _rounds(accepted):
+        for round_ in _rounds({number: filter(times.__contains__, rows) for number, rows in accepted.items()}):
             senders = {(user_keys[row.user], item_keys[row.item]): number for number, row in round_}
-            keyed = [(*pair, *row[2:]) for pair, (_, row) in zip(senders, round_, strict=True)]
-            for user, item, rating in _merge(connection, keyed):
-                changed[senders[user, item]] += 1
-                revision.ratings.append((user, item, rating))
+            keyed = [
+                (*pair, row.rating, times[row], row.timestamp is None)
+                for pair, (_, row) in zip(senders, round_, strict=True)
+            ]
+            for user, item, rating, repeated_at in _merge(connection, revision.clock, keyed):
+                if repeated_at is None:
+                    changed[senders[user, item]] += 1
+                    revision.ratings.append((user, item, rating))
     return [refusal or count for refusal, count in zip(refusals, changed, strict=True)]
 
 
 def list_ratings(
     database: Database, user: str | None, item: str | None, limit: int, after: Position | None
-) -> tuple[list[Rating], Position | None]:
+) -> tuple[list[StoredRating], Position | None]:
     """A page, newest first, and where it ended if more follow."""
     order = (_stored.timestamp, _stored.user_key, _stored.item_key)
     query = (
-        select(
-            tables.users.c.id,
-            tables.items.c.id,
-            _stored.rating,
-            _stored.timestamp,
-            _stored.stamped,
-            *order[1:],
-        )
+        select(tables.users.c.id, tables.items.c.id, _stored.rating, *order)
         .join_from(tables.ratings, tables.users, tables.users.c.key == _stored.user_key)
         .join(tables.items, tables.items.c.key == _stored.item_key)
         .order_by(*(column.desc() for column in order))
@@ -107,17 +118,27 @@ def list_ratings(
     with database.read() as connection:
         rows = connection.execute(query).all()
     last = rows[limit - 1] if len(rows) > limit else None
-    return [Rating(*row[:5]) for row in rows[:limit]], last and Position(last[3], last[5], last[6])
+    return [StoredRating(*row[:4]) for row in rows[:limit]], last and Position(*last[3:])
 
 
-def _merge(connection: Connection, rows: list[tuple[Any, ...]]) -> Sequence[tuple[int, int, float]]:
-    """The rows that changed something. Postgres takes an array a column, so that one prepared statement serves all."""
-    dialect, names = connection.dialect.name, _stored.keys()
+def _not_deleted(connection: Connection, revision: Revision, times: dict[Rating, int]) -> dict[Rating, int]:
+    """The rows that are later than every delete of their pair, their user and their item."""
+    state = revision.state
+    doubted = {row: digests.of_rating(state, *row[:2]) for row in times if tombstones.any_since(state, times[row])}
+    deleted_at = tombstones.read_times(connection, revision, {each for own in doubted.values() for each in own})
+    gone = {row for row, own in doubted.items() if any(deleted_at.get(each, UNDATED) >= times[row] for each in own)}
+    return {row: time for row, time in times.items() if row not in gone}
+
+
+def _merge(connection: Connection, clock: Clock, rows: list[tuple[Any, ...]]) -> Sequence[tuple[Any, ...]]:
+    """The rows that won. Postgres takes an array a column, so that one prepared statement serves all."""
+    dialect, names = connection.dialect.name, [column.name for column in WRITTEN]
     given: Any
     if dialect == "sqlite":
-        given = [dict(zip(names, row, strict=True)) for row in rows]
+        given = [dict(zip(names, row, strict=True)) | clock.parameters for row in rows]
     else:
         given = {f"all_{name}": list(values) for name, values in zip(names, zip(*rows, strict=True), strict=True)}
+        given |= clock.parameters
     return connection.execute(_merge_rows(dialect), given).all()
 
 
@@ -125,9 +146,9 @@ def _merge(connection: Connection, rows: list[tuple[Any, ...]]) -> Sequence[tupl
 def _merge_rows(dialect: str) -> Any:
     statement = upsert(dialect, tables.ratings)
     if dialect != "sqlite":
-        arrays = (func.unnest(bindparam(f"all_{each.name}", type_=ARRAY(each.type))) for each in _stored)
-        statement = statement.from_select(_stored.keys(), select(*arrays))
-    return merging(statement).returning(_stored.user_key, _stored.item_key, _stored.rating)
+        arrays = (func.unnest(bindparam(f"all_{each.name}", type_=ARRAY(each.type))) for each in WRITTEN)
+        statement = statement.from_select(WRITTEN, select(*arrays))
+    return merging(statement).returning(_stored.user_key, _stored.item_key, _stored.rating, _stored.repeated_at)
 
 
 def _refusal(request: Sequence[Rating], scale: Scale) -> InvalidInput | None:
@@ -138,11 +159,12 @@ def _refusal(request: Sequence[Rating], scale: Scale) -> InvalidInput | None:
     return None
 
 
-def _rounds(requests: dict[int, Sequence[Rating]]) -> Iterator[list[tuple[int, Rating]]]:
+def _rounds(requests: dict[int, Iterable[Rating]]) -> Iterator[list[tuple[int, Rating]]]:
     """Each request's winning rows, in order, cut so that no statement holds a pair twice: Postgres refuses it."""
     round_: dict[tuple[str, str], tuple[int, Rating]] = {}
     for number, request in requests.items():
-        latest = {(row.user, row.item): (number, row) for row in sorted(request, key=lambda row: row.timestamp)}
+        in_order = sorted(request, key=lambda row: row.arrival if row.timestamp is None else row.timestamp)
+        latest = {(row.user, row.item): (number, row) for row in in_order}
         if not round_.keys().isdisjoint(latest):
             yield list(round_.values())
             round_ = {}

@@ -8,12 +8,14 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import Connection, Row, Select, delete, func, insert, select, update
 
 from tastegraph.app.errors import DatabaseAway
 from tastegraph.app.storage import tables
+from tastegraph.app.storage.clock import Clock, in_microseconds, last_right_moment
+from tastegraph.app.values import now
 from tastegraph.models.scale import Scale
 
 DEFAULT_SCALE = Scale(1.0, 5.0)
@@ -39,6 +41,14 @@ class State:
     """How many ratings were ever added, replaced or deleted."""
     ratings_changed_when_tried: int
     """That count at the last training, or switch of version."""
+    scale_status: Literal["open", "fixed", "declared"]
+    """An import may change the scale only while it is open."""
+    secret: str = field(repr=False)
+    """The key of the digests of ids."""
+    last_delete_at: int | None
+    revised_at: int
+    """If this is in the future, the clock has been set back."""
+    trusted_until: int
 
     @property
     def scale(self) -> Scale:
@@ -65,6 +75,7 @@ class Revision:
     """A write in progress: edit `state`, and record what serving processes must replay."""
 
     state: State
+    clock: Clock
     ratings: list[tuple[int, int, float | None]] = field(default_factory=list)
     """User, item and value, which is None for a deleted one."""
     described: dict[str, list[int]] = field(default_factory=lambda: {"user": [], "item": []})
@@ -73,33 +84,55 @@ class Revision:
     """The change is not in the log, so serving processes load a new snapshot."""
 
 
+def _with_times(query: Select[*tuple[Any, ...]]) -> Select[*tuple[Any, ...]]:
+    """When Postgres got the statement, and when it had the row. As a subquery, the lock is taken before the latter."""
+    return select(query.subquery(), *map(in_microseconds, (func.statement_timestamp(), func.clock_timestamp())))
+
+
 _STATE = select(*(column for column in tables.state.c if column.name != "id"))
 _LOCKED_STATE = _STATE.with_for_update()
+_TIMED_STATE, _TIMED_LOCKED_STATE = _with_times(_STATE), _with_times(_LOCKED_STATE)
 _UPDATE_STATE, _LOG_CHANGE = update(tables.state), insert(tables.changes)
 
 
 def read_state(connection: Connection, *, lock: bool = False) -> State:
-    if (row := connection.execute(_LOCKED_STATE if lock else _STATE).first()) is None:
+    return State(*_only_row(connection, _LOCKED_STATE if lock else _STATE))
+
+
+def read_state_and_clock(connection: Connection, *, lock: bool = False) -> tuple[State, Clock]:
+    """The clock is read after the state, so no time that is stored lies ahead of it unless it was set back."""
+    if connection.dialect.name == "sqlite":
+        state, time, lead = read_state(connection), now(), 0
+    else:
+        asked = now()
+        *fields, received, time = _only_row(connection, _TIMED_LOCKED_STATE if lock else _TIMED_STATE)
+        state, lead = State(*fields), received - asked
+    trusted_until = last_right_moment(connection, time) if time < state.revised_at else state.trusted_until
+    return state, Clock(time, lead, trusted_until)
+
+
+def _only_row(connection: Connection, query: Select[*tuple[Any, ...]]) -> Row[*tuple[Any, ...]]:
+    if (row := connection.execute(query).first()) is None:
         raise DatabaseAway("its tables are empty, as in the middle of a restore")
-    return State(*row)
+    return row
 
 
 @contextmanager
 def revise(connection: Connection) -> Iterator[Revision]:
     """Take the revision lock inside a write transaction. If nothing changes, there is no new revision."""
-    before = read_state(connection, lock=True)
-    revision = Revision(replace(before))
+    before, clock = read_state_and_clock(connection, lock=True)
+    revision = Revision(replace(before, trusted_until=clock.trusted_until), clock)
     yield revision
     state, logged = revision.state, (revision.ratings, revision.described["user"], revision.described["item"])
     if state == before and not any(logged) and not revision.reload:
         return
-    state.revision, state.token = before.revision + 1, secrets.randbits(63)
+    state.revision, state.token, state.revised_at = before.revision + 1, secrets.randbits(63), clock.now
     state.ratings_changed += len(revision.ratings)
     change = Change(state.revision, state.token, *logged, revision.reload)
     if change.size > MOST_LOGGED:
         change = Change(state.revision, state.token, [], [], [], reload=True)
     connection.execute(_UPDATE_STATE, vars(state))
-    connection.execute(_LOG_CHANGE, change._asdict())
+    connection.execute(_LOG_CHANGE, change._asdict() | {"timestamp": clock.now})
     if state.revision % 100 == 0:
         connection.execute(delete(tables.changes).where(tables.changes.c.revision < state.revision - LOG_LENGTH))
 
@@ -121,9 +154,8 @@ def changes_since(connection: Connection, state: State) -> list[Change] | None:
         return None
     found: list[Change] = []
     latest, most = state.revision, MOST_LOGGED
-    while page := connection.execute(
-        select(tables.changes).where(log.revision > latest).order_by(log.revision).limit(100)
-    ).all():
+    query = select(*(log[name] for name in Change._fields)).order_by(log.revision).limit(100)
+    while page := connection.execute(query.where(log.revision > latest)).all():
         found += (Change(*row) for row in page)
         most -= sum(change.size for change in found[-len(page) :])
         if most < 0 or any(row.reload for row in page):

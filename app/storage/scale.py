@@ -1,6 +1,7 @@
-"""The rating scale that the database keeps: setting it, and inferring it from a first import."""
+"""The rating scale that the database keeps: declared, or else inferred by imports until there are enough ratings."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from sqlalchemy import Connection, func, select
@@ -8,35 +9,68 @@ from sqlalchemy import Connection, func, select
 from tastegraph.app.errors import InvalidInput
 from tastegraph.app.storage import tables
 from tastegraph.app.storage.database import Database
-from tastegraph.app.storage.revisions import read_state, revise
+from tastegraph.app.storage.revisions import DEFAULT_SCALE, State, read_state, revise
 from tastegraph.models.scale import Scale
 
+FIXED_FROM = 200
+"""So many ratings fix the scale. Fewer are a trial, which says little about it."""
+
 _USUAL_SCALES = {(0, 5), (0.5, 5), (1, 5), (0, 10), (0.5, 10), (1, 10), (0, 100), (1, 100)}
+_rating = tables.ratings.c.rating
 
 
 def set_scale(database: Database, scale: Scale) -> None:
+    check_against_setting(database, scale)
     with database.read() as connection:
-        state = read_state(connection)
-    if (state.scale_low, state.scale_high) == scale:
-        return
+        if _is_declared_as(read_state(connection), scale):
+            return
     with database.write() as connection, revise(connection) as revision:
-        stored = stored_range(connection)
-        if stored and not all(map(scale.holds, stored)):
-            raise InvalidInput(
-                f"TASTEGRAPH_SCALE is {scale}, but stored ratings run from {stored.low:g} to {stored.high:g}. "
-                "Set a range that holds them all."
-            )
-        revision.state.scale_low, revision.state.scale_high = scale
+        declare(connection, revision.state, scale)
 
 
-def stored_range(connection: Connection) -> Scale | None:
-    rating = tables.ratings.c.rating
-    low, high = connection.execute(select(func.min(rating), func.max(rating))).one()
-    return None if low is None else Scale(low, high)
+def check_against_setting(database: Database, scale: Scale) -> None:
+    if database.scale_setting not in (None, scale):
+        raise InvalidInput(f"the scale cannot be {scale} while TASTEGRAPH_SCALE is {database.scale_setting}")
+
+
+def declare(connection: Connection, state: State, scale: Scale) -> None:
+    if _is_declared_as(state, scale):
+        return
+    low, high = connection.execute(select(func.min(_rating), func.max(_rating))).one()
+    if low is not None and not (scale.holds(low) and scale.holds(high)):
+        raise InvalidInput(
+            f"the scale must hold the stored ratings, which run from {low:g} to {high:g}, unlike {scale}"
+        )
+    state.scale_low, state.scale_high, state.scale_status = *scale, "declared"
+
+
+def _is_declared_as(state: State, scale: Scale) -> bool:
+    return state.scale_status == "declared" and state.scale == scale
+
+
+def stored_while_open(connection: Connection, state: State) -> Counter[float] | None:
+    """How often each value is stored, or None if no file may change the scale."""
+    if state.scale_status != "open":
+        return None
+    values = connection.scalars(select(_rating).limit(FIXED_FROM)).all()
+    return Counter(values) if len(values) < FIXED_FROM else None
+
+
+def infer(values: Mapping[float, int], ratings: int) -> Scale:
+    """From the values of a file and of the database, which will then hold so many ratings."""
+    found = Scale(min(*values, 1.0), max(values))
+    if all(map(DEFAULT_SCALE.holds, found)) and (ratings < FIXED_FROM or found.low == found.high):
+        return DEFAULT_SCALE
+    if found.low == found.high:
+        raise InvalidInput(f"every rating is {found.low:.12g}, which gives no scale. State it with --scale MIN:MAX.")
+    return found
 
 
 def outside(rating: float, scale: Scale) -> str:
-    return f"{rating:.12g} is outside the scale {scale}; correct it, or widen the scale with TASTEGRAPH_SCALE"
+    return (
+        f"{rating:.12g} is outside the scale {scale}; correct it, or declare a wider scale with "
+        "import --scale MIN:MAX, PUT /admin/scale or TASTEGRAPH_SCALE"
+    )
 
 
 def find_stray(counts: Sequence[tuple[float, int]]) -> float | None:

@@ -8,7 +8,7 @@ from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import Connection, func, select
 
-from tastegraph.app.errors import Unavailable
+from tastegraph.app.errors import Unavailable, naming
 from tastegraph.app.settings import Settings
 from tastegraph.app.storage.database import Database
 from tastegraph.app.storage.scale import set_scale
@@ -17,7 +17,7 @@ VERSION_TABLE = "tastegraph_alembic_version"
 _ADVISORY_LOCK = int.from_bytes(b"tastegra")
 
 
-def open_database(settings: Settings, *, upgrade: bool = False) -> Database:
+def open_database(settings: Settings, *, upgrade: bool = False, store_scale: bool = True) -> Database:
     """A missing schema is always created. An older one is upgraded only if asked."""
     database = Database(settings)
     config = Config()
@@ -35,8 +35,9 @@ def open_database(settings: Settings, *, upgrade: bool = False) -> Database:
                 connection.execute(select(func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
             config.attributes.update(connection=connection, version_table=VERSION_TABLE)
             command.upgrade(config, "head")
-    if settings.scale:
-        set_scale(database, settings.scale)
+    if settings.scale and store_scale:
+        with naming("TASTEGRAPH_SCALE"):
+            set_scale(database, settings.scale)
     return database
 
 

@@ -1,65 +1,77 @@
 """The ratings of an import."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from psycopg.errors import InsufficientPrivilege, LockNotAvailable
 from sqlalchemy import (
     BigInteger,
-    Boolean,
     Column,
     ColumnElement,
     Connection,
     Double,
     Integer,
+    Select,
     Subquery,
     case,
     cast,
+    exists,
+    false,
     func,
     insert,
+    literal,
     or_,
     select,
-    text,
     true,
+    update,
 )
+from sqlalchemy.exc import DBAPIError
 
 from tastegraph.app.errors import InvalidInput
-from tastegraph.app.storage import tables
+from tastegraph.app.storage import early, tables, tombstones
 from tastegraph.app.storage.catalogue import ITEMS, USERS, Kind
+from tastegraph.app.storage.clock import Clock
 from tastegraph.app.storage.database import upsert
-from tastegraph.app.storage.ratings import merging, replaces
-from tastegraph.app.storage.revisions import DEFAULT_SCALE, MOST_LOGGED, Revision, State, read_state
-from tastegraph.app.storage.scale import find_stray, outside, stored_range
-from tastegraph.app.storage.staging import Counts, analyse, create_missing, fill, temporary
+from tastegraph.app.storage.ratings import WRITTEN, merging, replaces
+from tastegraph.app.storage.revisions import DEFAULT_SCALE, MOST_LOGGED, Revision, State, read_state_and_clock
+from tastegraph.app.storage.scale import FIXED_FROM, find_stray, infer, outside, stored_while_open
+from tastegraph.app.storage.staging import Counts, Stage, analyse, create_missing, fill, temporary
 from tastegraph.models.scale import Scale
 
-Row = tuple[int, str, str, float, int, bool]
-"""A line number, then the fields of a `values.Rating`."""
+Row = tuple[int, str, str, float, int]
+"""A line number, a user, an item, a rating, and its time or UNDATED."""
 
-_REPEATED, _ADDED, _UPDATED = range(3)
+_ADDED, _UPDATED, _OLDER, _DELETED, _REPEATED = range(5)
 
 
 def _columns() -> list[Column[Any]]:
     types: dict[str, Any] = {"user_number": Integer(), "item_number": Integer(), "rating": Double()}
-    types |= {"timestamp": BigInteger(), "stamped": Boolean()}
-    return [Column(name, type) for name, type in types.items()]
+    return [Column(name, type) for name, type in (types | {"timestamp": BigInteger()}).items()]
 
 
 # An id is staged once, numbered in order of arrival. Numbers sort and join faster than text.
-_named = {kind: temporary(f"named_{kind.name}s", Column("id", tables.Id)) for kind in (USERS, ITEMS)}
+_users, _items = (
+    temporary(f"named_{kind.name}s", Column("id", tables.Id), Column("digest", BigInteger)) for kind in (USERS, ITEMS)
+)
+_named = {USERS: _users, ITEMS: _items}
 _staged, _judged = temporary("staged", *_columns()), temporary("judged", *_columns(), Column("outcome", Integer))
-_stored = tables.ratings.c
+_stored, _early = tables.ratings.c, tables.early_ratings.c
+_PAIR_DIGEST = _users.c.digest + _items.c.digest
+_DIGESTS = _PAIR_DIGEST, _users.c.digest, _items.c.digest
+_IS_WRITTEN = _judged.c.outcome.in_([_ADDED, _UPDATED])
 
 
-def _stage(connection: Connection, rows: Iterable[Row]) -> None:
+def _stage(stage: Stage, rows: Iterable[Row]) -> None:
     users, items = dict[str, int](), dict[str, int]()
     numbered = (
-        (line, users.setdefault(user, len(users)), items.setdefault(item, len(items)), rating, timestamp, stamped)
-        for line, user, item, rating, timestamp, stamped in rows
+        (line, users.setdefault(user, len(users)), items.setdefault(item, len(items)), rating, timestamp)
+        for line, user, item, rating, timestamp in rows
     )
-    fill(connection, _staged, numbered)
+    fill(stage.connection, _staged, numbered)
     for kind, ids in ((USERS, users), (ITEMS, items)):
-        fill(connection, _named[kind], enumerate(ids))
+        fill(stage.connection, _named[kind], ((number, id, stage.digest(kind, id)) for id, number in ids.items()))
 
 
 def _as_one(user: ColumnElement[int], item: ColumnElement[int]) -> ColumnElement[int]:
@@ -73,111 +85,147 @@ def _keys(kind: Kind) -> Subquery:
     return select(named.c.line, kind.table.c.key).join_from(named, kind.table, kind.table.c.id == named.c.id).subquery()
 
 
+def _with_digests(rows: Any, *columns: Any) -> Select[*tuple[Any, ...]]:
+    named = select(*columns).join_from(rows, _users, _users.c.line == rows.c.user_number)
+    return named.join(_items, _items.c.line == rows.c.item_number)
+
+
 class StagedRatings:
-    def __init__(self, connection: Connection, rows: Iterable[Row], scale: Scale | None = None) -> None:
-        """`scale` stands in for the stored one in the checks that come before the merge."""
-        self._connection = connection
-        _stage(connection, rows)
-        rating = _staged.c.rating
-        count, *found = connection.execute(select(func.count(), func.min(rating), func.max(rating))).one()
+    def __init__(self, stage: Stage, rows: Iterable[Row]) -> None:
+        self._stage, self._connection = stage, stage.connection
+        self._arrival = read_state_and_clock(stage.connection)[1].now
+        _stage(stage, rows)
+        row = _staged.c
+        extent = select(func.count(), func.max(row.timestamp), func.min(row.rating), func.max(row.rating))
+        count, latest, *found = self._connection.execute(extent).one()
         if not count:
             raise InvalidInput("there are no ratings in it")
-        self._found, state = Scale(*found), read_state(connection)
-        self._compared_at = state.token
-        if scale:
-            state.scale_low, state.scale_high = scale
-        elif state.scale_low is None and not all(map(DEFAULT_SCALE.holds, found)):
-            self._refuse_stray()
-        self._settle_scale(state)
-        outcomes = dict.fromkeys((_REPEATED, _ADDED, _UPDATED), 0) | self._judge()
-        self.counts = Counts(outcomes[_ADDED], outcomes[_UPDATED], count - sum(outcomes.values()), outcomes[_REPEATED])
+        self._found, self._any_early = Scale(*found), latest > self._arrival
+        state, clock = read_state_and_clock(self._connection)
+        self._judge(clock)
+        if state.last_delete_at is not None and not stage.restore_deleted:
+            self._mark_deleted(clock)
+        by_outcome = select(_judged.c.outcome, func.count()).group_by(_judged.c.outcome)
+        outcomes = Counter(dict(self._connection.execute(by_outcome).all()))
+        added, updated, older, deleted, repeated = (outcomes[outcome] for outcome in range(5))
+        self.counts = Counts(added, updated, count - outcomes.total(), older, deleted, repeated)
+        self._settle_scale(stage.state)
 
     def merge(self, revision: Revision) -> None:
         connection, row, users, items = self._connection, _judged.c, _keys(USERS), _keys(ITEMS)
         self._settle_scale(revision.state)
-        overtaken = revision.state.token != self._compared_at
+        if self._stage.restore_deleted:
+            for digest in _DIGESTS:
+                tombstones.forget(connection, _with_digests(_judged, digest).where(_IS_WRITTEN))
+        elif self._stage.missed_a_delete(revision):
+            self._mark_deleted(revision.clock)
+        if self._any_early:
+            rows = _with_digests(_staged, _PAIR_DIGEST, _staged.c.timestamp, literal(self._arrival))
+            early.remember_all(connection, rows.where(_staged.c.timestamp > self._arrival))
+        overtaken = revision.state.token != self._stage.state.token
         for kind, named in _named.items():
-            # An id that has been deleted since comes back only if a rating of it is still to be written.
-            wanted = named.c.line.in_(select(row[f"{kind.name}_number"])) if overtaken else true()
-            create_missing(connection, revision, kind, select(named).where(wanted).subquery())
+            written = named.c.line.in_(select(row[f"{kind.name}_number"]).where(_IS_WRITTEN))
+            wanted = select(named).where(written if overtaken or self.counts.deleted else true())
+            create_missing(connection, revision, kind, wanted.subquery())
         keyed = (
-            select(users.c.key, items.c.key, row.rating, row.timestamp, row.stamped)
+            select(users.c.key, items.c.key, row.rating, row.timestamp, false())
             .join_from(_judged, users, users.c.line == row.user_number)
             .join(items, items.c.line == row.item_number)
-            .where(row.outcome != _REPEATED)
+            .where(_IS_WRITTEN)
             .order_by(_as_one(users.c.key, items.c.key))
         )
-        statement = upsert(connection.dialect.name, tables.ratings).from_select(_stored.keys(), keyed)
+        statement = upsert(connection.dialect.name, tables.ratings).from_select(WRITTEN, keyed)
+        clock = revision.clock.parameters
         # Postgres inserts twice as fast when it need not look for conflicts.
         if self.counts.updated or overtaken:
             statement = merging(statement)
         if self.counts.added + self.counts.updated > MOST_LOGGED:
             with _indexing_afterwards(connection):
-                changed = connection.execute(statement.execution_options(preserve_rowcount=True)).rowcount
+                changed = connection.execute(statement.execution_options(preserve_rowcount=True), clock).rowcount
             revision.state.ratings_changed += changed
             revision.reload = True
             analyse(connection, tables.ratings)
         else:
-            rows = connection.execute(statement.returning(_stored.user_key, _stored.item_key, _stored.rating))
-            revision.ratings += ((user, item, rating) for user, item, rating in rows)
+            changes = connection.execute(statement.returning(*WRITTEN[:3]), clock)
+            revision.ratings += ((user, item, rating) for user, item, rating in changes)
 
-    def _judge(self) -> dict[int, int]:
-        """Each pair's latest row counts. Keep all but the rows that match what is stored, and count their outcomes."""
-        row, users, items = _staged.c, _keys(USERS), _keys(ITEMS)
-        rank = func.row_number().over(
-            partition_by=_as_one(row.user_number, row.item_number), order_by=(row.timestamp.desc(), row.line.desc())
-        )
-        ranked = select(_staged, rank.label("rank")).subquery()
-        repeated, new = ranked.c.rank > 1, _stored.user_key.is_(None)
+    def _judge(self, clock: Clock) -> None:
+        """Each pair's latest row counts. Keep all but the rows that match what is stored, each with its outcome."""
+        users, items, row = _keys(USERS), _keys(ITEMS), self._ranked().c
+        repeated, new = row.rank > 1, _stored.user_key.is_(None)
+        wins = replaces(row.rating, row.timestamp)
+        outcome = case((repeated, _REPEATED), (new, _ADDED), (wins, _UPDATED), else_=_OLDER)
         judged = (
-            select(*(ranked.c[each.name] for each in row), case((repeated, _REPEATED), (new, _ADDED), else_=_UPDATED))
-            .outerjoin(users, users.c.line == ranked.c.user_number)
-            .outerjoin(items, items.c.line == ranked.c.item_number)
+            select(*(row[each.name] for each in _staged.c), outcome)
+            .outerjoin(users, users.c.line == row.user_number)
+            .outerjoin(items, items.c.line == row.item_number)
             .outerjoin(tables.ratings, (_stored.user_key == users.c.key) & (_stored.item_key == items.c.key))
-            .where(or_(repeated, new, replaces(ranked.c)))
+            .where(or_(repeated, new, row.rating != _stored.rating, row.timestamp != _stored.timestamp))
         )
         _judged.create(self._connection)
-        self._connection.execute(insert(_judged).from_select(_judged.c.keys(), judged))
+        self._connection.execute(insert(_judged).from_select(_judged.c.keys(), judged), clock.parameters)
         analyse(self._connection, _judged)
-        return dict(self._connection.execute(select(_judged.c.outcome, func.count()).group_by(_judged.c.outcome)).all())
 
-    def _refuse_stray(self) -> None:
-        rating = _staged.c.rating
-        counts = self._connection.execute(select(rating, func.count()).group_by(rating).order_by(rating))
-        if (stray := find_stray([(value, count) for value, count in counts])) is not None:
-            line = self._connection.scalar(select(func.min(_staged.c.line)).where(rating == stray))
-            raise InvalidInput(
-                f"line {line}: the rating {stray:.12g} lies far from the others, and the first import sets the "
-                "scale. Correct it, or state the scale with TASTEGRAPH_SCALE=MIN:MAX."
-            )
+    def _ranked(self) -> Subquery:
+        """The staged rows with the times that they count as, and their ranks within their pairs, the latest first."""
+        row = _staged.c
+        pair, latest_first = _as_one(row.user_number, row.item_number), (row.timestamp.desc(), row.line.desc())
+        rank = func.row_number().over(partition_by=pair, order_by=latest_first).label("rank")
+        columns = row.line, row.user_number, row.item_number, row.rating, rank
+        time = case((row.timestamp > self._arrival, self._arrival), else_=row.timestamp)
+        if not self._connection.scalar(select(exists(tables.early_ratings))):
+            return select(*columns, time.label("timestamp")).subquery()
+        sent_before = (_early.digest == _PAIR_DIGEST) & (_early.dated == row.timestamp)
+        rows = _with_digests(_staged, *columns, func.coalesce(_early.arrived, time).label("timestamp"))
+        return rows.outerjoin(tables.early_ratings, sent_before).subquery()
+
+    def _mark_deleted(self, clock: Clock) -> None:
+        rows = _judged.alias()
+        for digest in _DIGESTS:
+            gone = _with_digests(rows, rows.c.line).where(tombstones.covers(digest, rows.c.timestamp))
+            marking = update(_judged).where(_IS_WRITTEN, _judged.c.line.in_(gone)).values(outcome=_DELETED)
+            self._connection.execute(marking, clock.parameters)
 
     def _settle_scale(self, state: State) -> None:
-        found = self._found
-        if state.scale_low is None:
-            ends = (*found, *(stored_range(self._connection) or ()))
-            if min(ends) < max(ends):
-                state.scale_low, state.scale_high = min(ends), max(ends)
-            elif not DEFAULT_SCALE.holds(found.low):
+        row = _staged.c
+        if (stored := stored_while_open(self._connection, state)) is not None:
+            own = Counter(dict(self._connection.execute(select(row.rating, func.count()).group_by(row.rating)).all()))
+            stray = None if all(map(DEFAULT_SCALE.holds, self._found)) else find_stray(sorted((own + stored).items()))
+            if stray is not None and stray in own and stray not in stored:
+                line = self._connection.scalar(select(func.min(row.line)).where(row.rating == stray))
                 raise InvalidInput(
-                    f"every rating is {found.low:.12g}, which gives no scale. State it with TASTEGRAPH_SCALE=MIN:MAX."
+                    f"line {line}: the rating {stray:.12g} lies far from the others, and would stretch the scale. "
+                    "Correct it, or state the scale with --scale MIN:MAX."
                 )
-        self.scale = state.scale
-        if not all(map(state.scale.holds, found)):
-            row = _staged.c
+            ratings = stored.total() + self.counts.added
+            state.scale_low, state.scale_high = infer(own + stored, ratings)
+            state.scale_status = "fixed" if ratings >= FIXED_FROM else "open"
+        elif not all(map(state.scale.holds, self._found)):
             first = select(row.line, row.rating).where(~row.rating.between(*state.scale)).order_by(row.line).limit(1)
             line, rating = self._connection.execute(first).one()
-            raise InvalidInput(f"line {line}: the rating {outside(rating, state.scale)}")
+            raise InvalidInput(f"line {line}, rating: {outside(rating, state.scale)}")
 
 
 @contextmanager
 def _indexing_afterwards(connection: Connection) -> Iterator[None]:
     """For a first import. Sorting builds an index in a fraction of the time that scattered inserts take to fill it."""
-    owns = text("SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = to_regclass(:name)")
     is_empty = connection.scalar(select(_stored.user_key).limit(1)) is None
-    allowed = connection.dialect.name == "sqlite" or connection.scalar(owns, {"name": tables.ratings.name})
-    indexes = tables.ratings.indexes if is_empty and allowed else set()
-    for index in indexes:
-        index.drop(connection)
+    dropped = is_empty and _drop_indexes(connection)
     yield
-    for index in indexes:
+    for index in tables.ratings.indexes if dropped else ():
         index.create(connection)
+
+
+def _drop_indexes(connection: Connection) -> bool:
+    """Not if another role owns them, or if the table is in use: its user may be an import that waits for this one."""
+    try:
+        with connection.begin_nested():
+            if connection.dialect.name == "postgresql":
+                connection.exec_driver_sql(f"LOCK {tables.ratings.name} NOWAIT")
+            for index in tables.ratings.indexes:
+                index.drop(connection)
+    except DBAPIError as error:
+        if isinstance(error.orig, InsufficientPrivilege | LockNotAvailable):
+            return False
+        raise
+    return True

@@ -36,6 +36,11 @@ state = Table(
     Column("previous_version", Integer),
     Column("ratings_changed", BigInteger, nullable=False, server_default="0"),
     Column("ratings_changed_when_tried", BigInteger, nullable=False, server_default="0"),
+    Column("scale_status", Text, nullable=False, server_default="open"),
+    Column("secret", Text, nullable=False, server_default=""),
+    Column("last_delete_at", BigInteger),
+    Column("revised_at", BigInteger, nullable=False, server_default="0"),
+    Column("trusted_until", BigInteger, nullable=False, server_default="0"),
 )
 
 changes = Table(
@@ -47,6 +52,7 @@ changes = Table(
     Column("users", JSON, nullable=False),
     Column("items", JSON, nullable=False),
     Column("reload", Boolean, nullable=False),
+    Column("timestamp", BigInteger),
 )
 
 users = Table(
@@ -89,8 +95,27 @@ ratings = Table(
     Column("item_key", Integer, primary_key=True),
     Column("rating", Double, nullable=False),
     Column("timestamp", BigInteger, nullable=False),
+    # Whether the sender gave no time, and when such a rating last came again with the same value.
     Column("stamped", Boolean, nullable=False),
+    Column("repeated_at", BigInteger),
     Index("tastegraph_ratings_by_item", "item_key", "timestamp", "user_key"),
+    sqlite_with_rowid=False,
+)
+
+tombstones = Table(
+    "tastegraph_tombstones",
+    metadata,
+    Column("digest", BigInteger, primary_key=True, autoincrement=False),
+    Column("timestamp", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+early_ratings = Table(
+    "tastegraph_early_ratings",
+    metadata,
+    Column("digest", BigInteger, primary_key=True),
+    Column("dated", BigInteger, primary_key=True),
+    Column("arrived", BigInteger, nullable=False),
     sqlite_with_rowid=False,
 )
 

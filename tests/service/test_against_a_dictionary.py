@@ -1,12 +1,13 @@
-"""Random writes, deletes, hides and reads on two replicas with the cache on, beside plain dictionaries."""
+"""Random writes, replays, deletes, hides and reads on two replicas with the cache on, beside plain dictionaries."""
 
 import json
 import random
+import time
 from urllib.parse import quote
 
 import pytest
 
-from tastegraph.app.values import SECOND, format_timestamp
+from tastegraph.app.values import format_timestamp, read_timestamp
 from tests.service.conftest import ok, predict, stored
 
 USERS = [196, "196", "007", "7", "a/b", "Zoë"]
@@ -18,6 +19,7 @@ class Shop:
     def __init__(self, site, rng):
         self.site, self.rng, self.replicas = site, rng, (site.client(), site.client())
         self.ratings, self.users, self.items = {}, set(), {}
+        self.sent, self.deleted_at = [], {}
 
     @property
     def api(self):
@@ -27,25 +29,30 @@ class Shop:
         return str(self.rng.choice(ids))
 
     def rows(self):
-        choose = self.rng.choice
-        return [
+        """Some are of now, some are old, and some have been sent before."""
+        choose, now = self.rng.choice, time.time_ns() // 1000
+        self.sent += [
             {
                 "user": choose(USERS),
                 "item": choose(ITEMS),
                 "rating": choose([-2, 0, 0.25, 2]),
-                "timestamp": choose([1, 2, 3, 4]),
+                "timestamp": format_timestamp(choose([1, 2, now - 1, now, now])),
             }
-            for _ in range(self.rng.randint(1, 6))
+            for _ in range(4)
         ]
+        return self.sent[-4:] + self.rng.choices(self.sent, k=self.rng.randrange(3))
 
     def note(self, rows):
         before = dict(self.ratings)
         for row in rows:
             user, item = pair = str(row["user"]), str(row["item"])
+            dated = read_timestamp(row["timestamp"])
+            if any(dated <= self.deleted_at.get(each, 0) for each in (pair, (user, None), (None, item))):
+                continue
             self.users.add(user)
             self.items.setdefault(item, {"categories": [], "hidden": False})
-            if row["timestamp"] >= self.ratings.get(pair, (0, 0))[1]:
-                self.ratings[pair] = row["rating"], row["timestamp"]
+            if dated >= self.ratings.get(pair, (0, 0))[1]:
+                self.ratings[pair] = row["rating"], dated
         return sum(before.get(pair) != value for pair, value in self.ratings.items())
 
     def write_and_retry(self):
@@ -66,6 +73,7 @@ class Shop:
 
     def write_deletion(self):
         user, item, what = self.pick(USERS), self.pick(ITEMS), self.rng.choice(["rating", "rating", "user", "item"])
+        self.deleted_at[user if what != "item" else None, item if what != "user" else None] = time.time_ns() // 1000
         if what == "rating":
             response = self.api.delete("/ratings", params={"user": user, "item": item})
             self.ratings.pop((user, item), None)
@@ -85,7 +93,7 @@ class Shop:
         )
         own = {pair[1]: value for pair, value in self.ratings.items() if pair[0] == user}
         assert sorted(stored(self.api, user=user)) == sorted(
-            (user, rated, rating, format_timestamp(time * SECOND)) for rated, (rating, time) in own.items()
+            (user, rated, rating, format_timestamp(dated)) for rated, (rating, dated) in own.items()
         )
         assert self.api.get(f"/users/{quote(user)}").is_success == (user in self.users)
         item_known = any(pair[1] == item for pair in self.ratings) or bool(self.items.get(item, {}).get("categories"))

@@ -117,7 +117,7 @@ def test_the_latest_row_wins_undated_loses_and_a_second_import_changes_nothing(s
     path = site.file(
         "u,live,1\nu,older,2,20\nu,twice,3,30\nu,twice,4,25\nu,tie,1,5\nu,tie,2,5\nu,undated,1\nu,undated,3\n"
     )
-    assert "8 ratings: 3 added, 1 updated, 1 unchanged, 3 repeated" in site.run("import", path)
+    assert "8 ratings: 3 added, 1 updated, 0 unchanged, 1 older, 0 deleted, 3 repeated" in site.run("import", path)
     assert [row[1:3] for row in stored(api, user="u")] == [
         ("live", 5),
         ("twice", 3),
@@ -127,32 +127,6 @@ def test_the_latest_row_wins_undated_loses_and_a_second_import_changes_nothing(s
     ]
     assert stored(api, item="undated")[0][3] is None
     assert "0 added, 0 updated" in site.run("import", path)
-
-
-def test_the_first_import_sets_the_scale_and_the_setting_changes_it(site):
-    assert "Scale: -2:2" in site.run("import", site.file("a,x,-2\na,y,0\na,z,2\n"))
-    api = site.client()
-    assert api.post("/ratings", json={"user": "a", "item": "w", "rating": 3}).status_code == 422
-    assert "line 2, rating: 3 is outside the scale -2:2" in site.refused("import", site.file("b,x,1\nb,y,3\n"))
-    assert stored(api, user="b") == []
-    assert "TASTEGRAPH_SCALE" in site.refused("migrate", scale="0:10")
-    site.run("migrate", scale="-2:10")
-    assert rate(api, "a", "w", 10)["changed"] == 1
-    assert stored(api, item="y")[0][2] == 0
-
-
-@pytest.mark.parametrize("stray", [55, 10, 6, -1, 999])
-def test_a_stray_value_does_not_set_the_scale(local, stray):
-    path = local.file("".join(f"u{n},i,{n % 5 + 1}\n" for n in range(100)) + f"u,i,{stray}\n")
-    message = local.refused("import", path)
-    assert "line 101" in message
-    assert "TASTEGRAPH_SCALE" in message
-    local.run("import", path, scale="-1:1000")
-
-
-def test_a_rare_end_of_a_real_scale_is_not_stray(local):
-    path = local.file("".join(f"u{n},i,{n % 10 + 1}\n" for n in range(1000)) + "u,i,0\n")
-    assert "Scale: 0:10" in local.run("import", path)
 
 
 MIXED = HEADER + "a,x,1,10\na,y,2,10\na,z,3,10\na,z,4,5\na,w,,10\na,v,\\N,10\n"
@@ -169,7 +143,7 @@ def test_a_dry_run_shows_the_summary_and_stores_nothing(site):
     rate(api, "a", "y", 1, timestamp=9)
     for options in (["--dry-run"], []):
         summary = site.run("import", site.file(MIXED), *options)
-        assert "Read 6 ratings: 1 added, 1 updated, 1 unchanged, 1 repeated, 2 skipped" in summary
+        assert "Read 6 ratings: 1 added, 1 updated, 1 unchanged, 0 older, 0 deleted, 1 repeated, 2 skipped" in summary
 
 
 def test_bad_rows_can_be_skipped_but_doubt_cannot(local):

@@ -14,7 +14,7 @@ async function beginningOf(file, options) {
 }
 
 function summaryOf(summary) {
-  const counts = ["added", "updated", "unchanged", "repeated", "skipped"];
+  const counts = ["added", "updated", "unchanged", "older", "deleted", "repeated", "skipped"];
   return [
     h("div", { class: "stats" }, counts.map((name) => stat(name[0].toUpperCase() + name.slice(1), count(summary[name])))),
     summary.files.map((file) => [
@@ -120,6 +120,7 @@ export default function importing(page) {
         field("Dates", choice(DATE_ORDERS, "", setting("date_order"))),
         field("Encoding", h("input", { placeholder: "utf-8", size: 9, ...setting("encoding") })),
         field("Sheet", h("input", { placeholder: "the only one", size: 9, ...setting("sheet") })),
+        field("Scale", h("input", { placeholder: "1:5", size: 9, ...setting("scale") })),
         h("label", { class: "check" }, skipping, "Skip bad rows"),
       ),
     ),

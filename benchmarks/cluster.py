@@ -1,5 +1,6 @@
 """Two replicas and a trainer on Postgres and Redis of their own, and every fault that they must live through."""
 
+import json
 import signal
 import subprocess
 import time
@@ -73,16 +74,25 @@ class Cluster:
         """Back up, let the traffic write on, and then restore beneath other traffic. The ledger goes back too."""
         with traffic.paused():
             servers.dump(self.database_url, self.folder / "backup")
-            ledger = deepcopy(traffic.ledger)
+            known = deepcopy((traffic.ledger, traffic.dated))
         yield
         with traffic.paused():
             with Traffic(self.urls, 2, name=f"bystander-{time.monotonic()}") as bystanders:
                 servers.restore(self.database_url, self.folder / "backup", *options)
             # Their writes are lost to the restore, as they should be, so only their errors count.
             traffic.faults += [fault for fault in bystanders.faults if " gave 500" in fault]
-            traffic.ledger = ledger
+            traffic.ledger, traffic.dated = known
             self.wait_until_ready()
             traffic.audit()
+
+    @contextmanager
+    def imported_again(self, traffic: Traffic) -> Iterator[None]:
+        """Beneath the traffic, import every dated rating that it has ever sent, as a nightly job would."""
+        rows = [row for sent in traffic.dated.values() for batch in list(sent) for row in batch]
+        (path := self.folder / "nightly.jsonl").write_text("\n".join(map(json.dumps, rows)))
+        tastegraph("import", path, home=self.folder, database_url=self.database_url)
+        traffic.retries += 1
+        yield
 
     def faults(self, traffic: Traffic) -> dict[str, Callable[[], AbstractContextManager[None]]]:
         """Each lasts for as long as its block. The first replica lives through all, so that a leak would show."""
@@ -97,6 +107,7 @@ class Cluster:
             "Postgres crashed": lambda: self.postgres.stopped(signal.SIGQUIT),
             "Postgres hung": self.postgres.hung,
             "training killed": self.training_killed,
+            "old ratings imported": lambda: self.imported_again(traffic),
             "backup restored": lambda: self.restored(traffic, "--single-transaction"),
         }
 

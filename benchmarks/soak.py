@@ -1,4 +1,4 @@
-"""A mixed load on two replicas while faults are injected. Exits non-zero on a lost write, a stale read or a leak.
+"""A mixed load on two replicas while faults are injected. It fails on a lost or undone write, a stale read or a leak.
 
 python -m benchmarks.soak [--minutes 10]
 """
@@ -54,7 +54,8 @@ def main() -> None:
     first, last = max(memory[: len(faults)]), max(memory[-len(faults) :])
     print(
         f"{injected.total()} faults, {traffic.statuses.total():,} requests {dict(traffic.statuses)}, "
-        f"{traffic.acknowledged:,} writes acknowledged, {traffic.checked:,} checks, {len(traffic.faults)} failed. "
+        f"{traffic.acknowledged:,} writes acknowledged, {traffic.deletes:,} of them deletes, "
+        f"{traffic.retries:,} retries, {traffic.checked:,} checks, {len(traffic.faults)} failed. "
         f"Slowest answer {traffic.slowest:.1f} s. "
         f"Peak memory {first:.0f} MiB in the first round, {last:.0f} in the last.",
         *traffic.faults[:20],

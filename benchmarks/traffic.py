@@ -13,8 +13,11 @@ import httpx
 from benchmarks.servers import wait_for
 
 Ratings = frozenset[tuple[str, float]]
+Rows = list[dict[str, Any]]
 
 _BATCH, _MOST_RATINGS = 3, 9
+_SECONDS_AHEAD = (None, None, 0, 2, 3600)
+"""A write bears no time, the right one, or one from a clock that is ahead."""
 
 
 class Traffic:
@@ -24,11 +27,13 @@ class Traffic:
         self._urls, self._stopping = urls, threading.Event()
         self._users = [[f"{name}-{shopper}-{n}" for n in range(users_each)] for shopper in range(shoppers)]
         self.ledger: dict[str, set[Ratings]] = {user: {frozenset()} for own in self._users for user in own}
+        self.dated: dict[str, list[Rows]] = {user: [] for user in self.ledger}
+        """The acknowledged writes that bore a time. Sending one again must change nothing, whatever followed it."""
         self.faults: list[str] = []
-        """Whatever must never happen: a stale read, a lost or partial write, a 500."""
+        """Whatever must never happen: a stale read, a lost, partial or undone write, a 500."""
         self.statuses = Counter[int]()
         """With 0 for no answer."""
-        self.acknowledged = self.checked = 0
+        self.acknowledged = self.deletes = self.retries = self.checked = 0
         self.slowest = 0.0
 
     def __enter__(self) -> Self:
@@ -77,7 +82,10 @@ class Traffic:
     def _write(self, client: httpx.Client, rng: random.Random, user: str, shown: list[str]) -> None:
         url, held = rng.choice(self._urls), max(self.ledger[user], key=len)
         change: Callable[[Ratings], Ratings]
-        if rng.random() < 0.005:
+        if self.dated[user] and rng.random() < 0.2:
+            self.retries += bool(self._ask(client, "POST", f"{url}/ratings", json=rng.choice(self.dated[user])))
+            return
+        if rng.random() < 0.02:
             answer, change = self._ask(client, "DELETE", f"{url}/users/{user}"), lambda _: frozenset()
         elif len(held) > _MOST_RATINGS - _BATCH:
             gone = rng.choice(sorted(held))[0]
@@ -85,11 +93,14 @@ class Traffic:
             change = lambda state: frozenset(row for row in state if row[0] != gone)  # noqa: E731
         else:
             batch = {item: float(rng.randint(1, 5)) for item in shown}
-            rows = [{"user": user, "item": item, "rating": rating} for item, rating in batch.items()]
-            answer = self._ask(client, "POST", f"{url}/ratings", json=rows)
+            dated = None if (ahead := rng.choice(_SECONDS_AHEAD)) is None else time.time() + ahead
+            rows = [{"user": user, "item": item, "rating": batch[item], "timestamp": dated} for item in batch]
+            if (answer := self._ask(client, "POST", f"{url}/ratings", json=rows)) and dated:
+                self.dated[user].append(rows)
             change = lambda state: frozenset((dict(state) | batch).items())  # noqa: E731
         self.ledger[user] = set(map(change, self.ledger[user])) | (set() if answer else self.ledger[user])
         self.acknowledged += answer is not None
+        self.deletes += answer is not None and answer.request.method == "DELETE"
 
     def _check(self, client: httpx.Client, url: str, user: str) -> list[str] | None:
         """The user's list, if the replica answered."""

@@ -113,6 +113,14 @@ def test_a_write_that_got_503_cannot_land_on_a_later_one(cluster):
     assert ok(cluster.admin.get("/ratings?user=racer"))["ratings"] == []
 
 
+def test_importing_old_ratings_again_undoes_no_write(cluster, traffic):
+    traffic.goes_on(100)
+    with cluster.imported_again(traffic):
+        traffic.goes_on()
+    assert traffic.deletes
+    assert all_succeeded(traffic)
+
+
 @pytest.mark.parametrize("options", [["--single-transaction"], []])
 def test_no_answer_comes_from_what_a_restore_removed(cluster, traffic, options):
     with cluster.restored(traffic, *options):

@@ -39,7 +39,7 @@ def serve(
             untrained = read_state(connection).active_version is None
         if untrained:
             demo_data.fill(database)
-            train_and_activate(settings, database, started, demo_data.TRAINING_SECONDS)
+            train_and_activate(settings, database, started, demo_data.TRAINING_SECONDS, overrides=demo_data.OVERRIDES)
         print(demo_data.invitation(settings, url))
     # A link that signs in is for a person to see, and not for a log to keep.
     if demo or sys.stdout.isatty():

@@ -36,7 +36,9 @@ class Patience:
 class Protocol(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self._working: tuple[RequestResponseCycle, asyncio.Task[Any] | None] | None = None
+        self._serving = self.cycle
+        """Where requests are pipelined, `cycle` is the last of them, and this the one being answered."""
+        self._task: asyncio.Task[Any] | None = None
         self._head_bytes = self._moved = self._unsent = 0
         self._patience, self._watched = Patience(), self.cycle
         self._timer = self.loop.call_later(_CHECK_SECONDS, self._check_progress)
@@ -47,19 +49,23 @@ class Protocol(HttpToolsProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
         super().connection_lost(exc)
-        if self._working:
-            cycle, task = self._working
-            if task and not cycle.response_complete:
-                cycle.disconnected = True
-                task.cancel()
+        if self._serving and not self._serving.response_complete:
+            self._serving.disconnected = True
+            if self._task:
+                self._task.cancel()
 
     def data_received(self, data: bytes) -> None:
         self._moved += len(data)
         super().data_received(data)
-        in_head = self.cycle is None or self.cycle.scope is not self.scope
-        self._head_bytes = self._head_bytes + len(data) if in_head else 0
-        if self._head_bytes > MAX_HEAD_BYTES and not self.transport.is_closing():
-            self._refuse(431, f"The headers are over {MAX_HEAD_BYTES >> 20} MiB.")
+        if self.cycle is None or self.cycle.scope is not self.scope:
+            self._head_bytes += len(data)
+            if self._head_bytes > MAX_HEAD_BYTES and not self.transport.is_closing():
+                self._refuse(431, f"The headers are over {MAX_HEAD_BYTES >> 20} MiB.")
+        else:
+            self._head_bytes = 0
+            if self.flow.read_paused and not (self.cycle.more_body or self.pipeline):
+                # The end of a large body pauses reading, and only reading shows that the client has left.
+                self.flow.resume_reading()
 
     def resume_writing(self) -> None:
         self._moved += TRICKLE_BYTES
@@ -70,12 +76,6 @@ class Protocol(HttpToolsProtocol):
         if len(self.url) > MAX_URL:
             raise ValueError("too long")
 
-    def on_message_complete(self) -> None:
-        super().on_message_complete()
-        if self.flow.read_paused and not self.pipeline:
-            # A large body pauses reading, and only reading shows that the client has left.
-            self.flow.resume_reading()
-
     def send_400_response(self, msg: str) -> None:
         if len(getattr(self, "url", b"")) > MAX_URL:
             self._refuse(422, f"The address is over {MAX_URL:,} bytes. POST /recommend takes longer filters.")
@@ -83,19 +83,17 @@ class Protocol(HttpToolsProtocol):
             self._refuse(400, "The request is not valid HTTP. Percent-encode any id in its address.")
 
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
-        async def while_connected(scope: Any, receive: Any, send: Any) -> None:
-            self._working = working = cycle, asyncio.current_task()
-            try:
-                if not cycle.disconnected:
-                    await app(scope, receive, send)
-            except asyncio.CancelledError:
-                if not cycle.disconnected:
-                    raise
-            finally:
-                if self._working is working:
-                    self._working = None
+        self._serving = cycle
+        super()._start_asgi_task(cycle, self._while_connected)
 
-        super()._start_asgi_task(cycle, while_connected)
+    async def _while_connected(self, scope: Any, receive: Any, send: Any) -> None:
+        self._task = asyncio.current_task(self.loop)
+        try:
+            if not self._serving.disconnected:
+                await self.app(scope, receive, send)
+        except asyncio.CancelledError:
+            if not self._serving.disconnected:
+                raise
 
     def _check_progress(self) -> None:
         self._timer = self.loop.call_later(_CHECK_SECONDS, self._check_progress)

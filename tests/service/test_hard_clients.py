@@ -93,7 +93,7 @@ def test_reads_pass_waiting_writes_and_a_write_whose_client_left_is_not_stored(s
         with write_lock(site):
             leaving = [begin(api, "PUT", f"/items/left-{n}", {}) for n in range(10)]
             leaving += [begin(api, "POST", "/users", [{"user": f"left-{n}"} for n in range(10_000)])]
-            leaving += [begin(api, "DELETE", "/users/ada")]
+            leaving += [begin(api, "DELETE", path) for path in ["/users/ada", "/ratings?user=ada&item=book"] * 4]
             ratings = [
                 begin(api, "POST", "/ratings", {"user": user, "item": "film", "rating": 2})
                 for user in ["left-0", "bob", "left-1", "cy"]

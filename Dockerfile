@@ -19,6 +19,7 @@ COPY README.md ./
 COPY app app
 COPY migrations migrations
 COPY models models
+COPY src src
 RUN pip install --no-deps . \
     && useradd --uid 10001 --create-home tastegraph \
     && install -d -o tastegraph /data

@@ -7,8 +7,8 @@ import sys
 
 from typer import Typer
 
-from tastegraph.app import logs, terminal
-from tastegraph.app.commands import data, evaluate, serve, train, versions
+from tastegraph.app.commands import data, evaluate, serve, terminal, train, versions
+from tastegraph.app.runtime import logs
 
 cli = Typer(
     help="Predicted ratings and top-k lists from GC-MC and IGMC. Settings are TASTEGRAPH_* variables or .env.",

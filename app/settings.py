@@ -13,9 +13,9 @@ from platformdirs import user_data_path
 from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from tastegraph.app.domain.values import parse_scale
 from tastegraph.app.errors import InvalidInput, quoted
-from tastegraph.app.values import parse_scale
-from tastegraph.models.scale import Scale
+from tastegraph.models.data.scale import Scale
 
 PREFIX = "TASTEGRAPH_"
 

@@ -10,15 +10,15 @@ from benchmarks.exam import Exam
 from tastegraph.app.live.view import Active, View
 from tastegraph.app.settings import Settings
 from tastegraph.app.storage.database import Database
-from tastegraph.models.affinity import Affinity
-from tastegraph.models.blend import Blend
-from tastegraph.models.content import Content
-from tastegraph.models.lists import Lists, Wanted
-from tastegraph.models.metrics import rmse
-from tastegraph.models.model import Model
+from tastegraph.models.ensemble.blend import Blend
+from tastegraph.models.ensemble.model import Model
+from tastegraph.models.ensemble.predictor import UNKNOWN, Predictor
+from tastegraph.models.evaluation.metrics import rmse
+from tastegraph.models.lists.affinity import Affinity
+from tastegraph.models.lists.content import Content
+from tastegraph.models.lists.ranking import Lists, Wanted
+from tastegraph.models.lists.subject import Subject
 from tastegraph.models.pauses import finish
-from tastegraph.models.predictor import UNKNOWN, Predictor
-from tastegraph.models.subject import Subject
 
 
 def ablate(exam: Exam, **settings: Any) -> dict[str, float]:
@@ -48,4 +48,7 @@ def ablate(exam: Exam, **settings: Any) -> dict[str, float]:
     figures["constant_weights"] = error(weights[:, np.isfinite(guesses).all(0)].mean(1, keepdims=True))
     if len(model.affinity.boosts):
         figures["ndcg_without_trends"] = quality(replace(model.affinity, boosts=model.affinity.boosts[:0]))
-    return figures | {"ndcg_without_themes": quality(breadth=0), "ndcg_without_weighing": quality(caution=0)}
+    return figures | {
+        "ndcg_without_svd_factors": quality(svd_weight=0),
+        "ndcg_without_weighing": quality(like_exponent=0),
+    }

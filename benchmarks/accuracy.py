@@ -24,7 +24,7 @@ from benchmarks.datasets import Dataset, with_own_splits, write
 from benchmarks.exam import Exam
 from tastegraph.app.storage.ratings import StoredRating
 from tastegraph.models.arrays import Floats
-from tastegraph.models.metrics import calibration_error, rmse
+from tastegraph.models.evaluation.metrics import calibration_error, rmse
 
 BATCH = 10_000
 

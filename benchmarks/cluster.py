@@ -18,7 +18,7 @@ from benchmarks import servers
 from benchmarks.command import COMMAND, environment, tastegraph
 from benchmarks.servers import Server, wait_for
 from benchmarks.traffic import Traffic
-from tastegraph.models.ratings import Ratings
+from tastegraph.models.data.ratings import Ratings
 
 ADMIN = {"Authorization": "Bearer admin-secret"}
 

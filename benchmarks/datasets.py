@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tastegraph.app.domain.values import format_timestamp
 from tastegraph.app.files.ratings import read_ratings
 from tastegraph.app.storage.ratings import StoredRating
-from tastegraph.app.values import format_timestamp
 
 
 @dataclass(frozen=True)

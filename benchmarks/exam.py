@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from benchmarks.datasets import Dataset, read
-from tastegraph.models.metrics import ndcg
-from tastegraph.models.scale import Scale
+from tastegraph.models.data.scale import Scale
+from tastegraph.models.evaluation.metrics import ndcg
 
 
 class Exam:

@@ -19,9 +19,9 @@ from scipy import sparse
 from benchmarks.datasets import with_own_splits
 from benchmarks.exam import Exam
 from tastegraph.models.arrays import Floats
-from tastegraph.models.graph import Nodes
-from tastegraph.models.metrics import rmse
-from tastegraph.models.ratings import Ratings
+from tastegraph.models.data.graph import Nodes
+from tastegraph.models.data.ratings import Ratings
+from tastegraph.models.evaluation.metrics import rmse
 
 EASE_SETTINGS = list(product(("rated", "ratings", "liked"), (30, 300, 3000)))
 

@@ -21,9 +21,9 @@ import psutil
 
 from benchmarks import servers
 from benchmarks.command import AWAY, COMMAND, environment, serving
-from tastegraph.app import checkpoints
-from tastegraph.models.pipeline import default_budget
-from tastegraph.models.ratings import Ratings
+from tastegraph.app.training import checkpoints
+from tastegraph.models.data.ratings import Ratings
+from tastegraph.models.training.pipeline import default_budget
 
 SIZES = {
     "10k": (200, 100, 10**4),

@@ -17,7 +17,7 @@ import redis
 
 from benchmarks.cluster import Cluster
 from benchmarks.traffic import Traffic
-from tastegraph.models.synthetic import generate
+from tastegraph.models.data.synthetic import generate
 
 _FAULT_SECONDS, _CALM_SECONDS = 6, 6
 _MOST_GROWTH = 1.1

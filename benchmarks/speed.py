@@ -14,16 +14,17 @@ import torch
 from torch.nn import functional
 
 from benchmarks.stock import StockExtractor, StockGCMC, StockIGMC
-from tastegraph.models import gcmc_training, igmc_training
 from tastegraph.models.config import GCMCConfig, IGMCConfig
+from tastegraph.models.data.graph import Nodes, RatingGraph
+from tastegraph.models.data.levels import Levels
+from tastegraph.models.data.ratings import Ratings
+from tastegraph.models.data.scale import Scale
+from tastegraph.models.data.synthetic import generate
 from tastegraph.models.devices import resolve_device
-from tastegraph.models.gcmc import GCMC
-from tastegraph.models.graph import Nodes, RatingGraph
-from tastegraph.models.igmc import IGMC, SubgraphNetwork
-from tastegraph.models.levels import Levels
-from tastegraph.models.ratings import Ratings
-from tastegraph.models.scale import Scale
-from tastegraph.models.synthetic import generate
+from tastegraph.models.gcmc import objective as gcmc_objective
+from tastegraph.models.gcmc.network import GCMC
+from tastegraph.models.igmc import objective as igmc_objective
+from tastegraph.models.igmc.network import IGMC, SubgraphNetwork
 
 Work = Callable[[], object]
 Race = tuple[str, int, Work, Work]
@@ -39,7 +40,7 @@ def igmc_races(name: str, config: IGMCConfig, ratings: Ratings, nodes: Nodes, de
     fast = SubgraphNetwork(config, len(levels)).to(device).eval()
     stock, extractor = StockIGMC(fast, len(levels)).to(device).eval(), StockExtractor(ratings, nodes, levels, config)
     scorer = IGMC([fast], levels).scorer(graph, Scale(1, 5))
-    objective = igmc_training.Objective(fast, graph, levels, rng)
+    objective = igmc_objective.Objective(fast, graph, levels, rng)
     pairs = ratings[rng.permutation(len(ratings))[:200]]
 
     def in_batches(size: int, work: Callable[[Ratings], object]) -> Work:
@@ -71,7 +72,7 @@ def gcmc_race(ratings: Ratings, nodes: Nodes, device: torch.device) -> Race:
     graph = RatingGraph(ratings, nodes)
     fast = GCMC.for_graph(PAPER_GCMC, Levels.fit(ratings.values), graph).to(device)
     stock = StockGCMC(fast, ratings)
-    objective = gcmc_training.Objective(fast, graph, np.random.default_rng(0))
+    objective = gcmc_objective.Objective(fast, graph, np.random.default_rng(0))
     whole = objective.batch(ratings.sorted())
     stock_adam, fast_adam = (torch.optim.Adam(network.parameters(), 0.01, fused=True) for network in (stock, fast))
     return (

@@ -16,12 +16,12 @@ from benchmarks.datasets import standard
 from benchmarks.exam import Exam
 from benchmarks.load import print_ratio
 from benchmarks.peers import Peers
-from tastegraph.models import pipeline
 from tastegraph.models.config import ModelName
-from tastegraph.models.graph import RatingGraph
-from tastegraph.models.metrics import rmse
-from tastegraph.models.predictor import Predictor
-from tastegraph.models.training import Budget
+from tastegraph.models.data.graph import RatingGraph
+from tastegraph.models.ensemble.predictor import Predictor
+from tastegraph.models.evaluation.metrics import rmse
+from tastegraph.models.optimisation.budget import Budget
+from tastegraph.models.training import pipeline
 from tastegraph.models.warmup import compile_kernels
 
 _CPU = torch.device("cpu")

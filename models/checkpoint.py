@@ -10,14 +10,23 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor
 
-from tastegraph.models.affinity import Affinity
-from tastegraph.models.blend import Blend
+from tastegraph.models.data.scale import Scale
 from tastegraph.models.devices import is_out_of_memory
-from tastegraph.models.model import MEMBER_TYPES, Model, Ranking
-from tastegraph.models.scale import Scale
-from tastegraph.models.uncertainty import Calibration
+from tastegraph.models.ensemble.blend import Blend
+from tastegraph.models.ensemble.calibration import Calibration
+from tastegraph.models.ensemble.model import MEMBER_TYPES, Model, Ranking
+from tastegraph.models.lists.affinity import Affinity
 
 FORMAT = 1
+_AFFINITY_NAMES = {
+    "offsets": "offsets",
+    "targets": "targets",
+    "weights": "weights",
+    "svd_factors": "themes",
+    "boosts": "boosts",
+}
+_RANKING_NAMES = {"svd_weight": "breadth", "like_exponent": "caution"}
+"""Each field's name in the stored format."""
 
 
 class CheckpointError(Exception):
@@ -38,7 +47,9 @@ class Checkpoint:
 
     def to_bytes(self) -> bytes:
         model = self.model
-        tensors = {f"affinity.{name}": torch.from_numpy(array) for name, array in vars(model.affinity).items()}
+        tensors = {
+            f"affinity.{_AFFINITY_NAMES[name]}": torch.from_numpy(array) for name, array in vars(model.affinity).items()
+        }
         for name, member in model.members.items():
             tensors |= {key: value.cpu().contiguous() for key, value in member.state_dict(prefix=f"{name}.").items()}
         description = {
@@ -49,7 +60,7 @@ class Checkpoint:
             "members": {name: member.description() for name, member in model.members.items()},
             "blend": model.blend.coefficients,
             "calibrations": {name: asdict(each) for name, each in model.calibrations.items()},
-            "ranking": asdict(model.ranking),
+            "ranking": {_RANKING_NAMES[name]: value for name, value in asdict(model.ranking).items()},
         }
         # As a tensor, because safetensors hands back its own metadata only from a file.
         tensors["description"] = _as_tensor(json.dumps(description).encode())
@@ -87,9 +98,13 @@ def _model(description: dict[str, Any], tensors: dict[str, Tensor]) -> Model:
             member = MEMBER_TYPES[name].from_description(described)
         member.load_state_dict(under(name), assign=True)
         members[name] = member.eval().requires_grad_(False)
-    affinity = Affinity(**{name: array.numpy() for name, array in under("affinity").items()})
+    arrays = under("affinity")
+    affinity = Affinity(
+        **{name: arrays[stored].numpy() for name, stored in _AFFINITY_NAMES.items() if stored in arrays}
+    )
+    ranking = Ranking(**{name: description["ranking"][stored] for name, stored in _RANKING_NAMES.items()})
     calibrations = {name: Calibration(**each) for name, each in description["calibrations"].items()}
-    return Model(members, Blend(description["blend"]), calibrations, affinity, Ranking(**description["ranking"]))
+    return Model(members, Blend(description["blend"]), calibrations, affinity, ranking)
 
 
 def _checksum(tensors: dict[str, Tensor]) -> Tensor:

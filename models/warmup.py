@@ -2,23 +2,23 @@
 
 import numpy as np
 
-from tastegraph.models.affinity import Affinity
-from tastegraph.models.blend import Blend
 from tastegraph.models.config import GCMCConfig
-from tastegraph.models.content import Content
-from tastegraph.models.factors import Factors
-from tastegraph.models.gcmc import GCMC
-from tastegraph.models.graph import Nodes, RatingGraph
-from tastegraph.models.levels import Levels
-from tastegraph.models.lists import Lists, Wanted
-from tastegraph.models.model import Member, Model, Ranking
+from tastegraph.models.data.graph import Nodes, RatingGraph
+from tastegraph.models.data.levels import Levels
+from tastegraph.models.data.ratings import Ratings
+from tastegraph.models.data.scale import Scale
+from tastegraph.models.data.side_information import Vocabulary
+from tastegraph.models.ensemble.blend import Blend
+from tastegraph.models.ensemble.model import Member, Model, Ranking
+from tastegraph.models.ensemble.predictor import UNKNOWN, Predictor
+from tastegraph.models.factors.network import Factors
+from tastegraph.models.gcmc.network import GCMC
+from tastegraph.models.igmc.starter import load_starter
+from tastegraph.models.lists.affinity import Affinity
+from tastegraph.models.lists.content import Content
+from tastegraph.models.lists.ranking import Lists, Wanted
+from tastegraph.models.lists.subject import Subject
 from tastegraph.models.pauses import finish
-from tastegraph.models.predictor import UNKNOWN, Predictor
-from tastegraph.models.ratings import Ratings
-from tastegraph.models.scale import Scale
-from tastegraph.models.side_information import Vocabulary
-from tastegraph.models.starter import load_starter
-from tastegraph.models.subject import Subject
 
 
 def compile_kernels() -> None:

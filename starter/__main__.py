@@ -10,14 +10,14 @@ from pathlib import Path
 import numpy as np
 
 from starter.training import train_starter
+from tastegraph.app.commands.terminal import progress_bar
 from tastegraph.app.files.ratings import read_ratings
-from tastegraph.app.terminal import progress_bar
-from tastegraph.models import starter
 from tastegraph.models.checkpoint import Checkpoint
-from tastegraph.models.model import Model
-from tastegraph.models.ratings import Ratings
-from tastegraph.models.scale import Scale
-from tastegraph.models.training import Budget
+from tastegraph.models.data.ratings import Ratings
+from tastegraph.models.data.scale import Scale
+from tastegraph.models.ensemble.model import Model
+from tastegraph.models.igmc import starter
+from tastegraph.models.optimisation.budget import Budget
 
 
 def main() -> None:

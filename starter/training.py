@@ -7,15 +7,16 @@ import numpy as np
 import torch
 from scipy.special import ndtr
 
-from tastegraph.models import igmc_training
 from tastegraph.models.arrays import Floats
 from tastegraph.models.config import IGMCConfig
-from tastegraph.models.graph import Nodes, RatingGraph
-from tastegraph.models.igmc import IGMC, SubgraphNetwork
-from tastegraph.models.levels import Levels
-from tastegraph.models.ratings import Ratings
-from tastegraph.models.synthetic import Traits, generate
-from tastegraph.models.training import Budget, Optimiser, Steps, Term
+from tastegraph.models.data.graph import Nodes, RatingGraph
+from tastegraph.models.data.levels import Levels
+from tastegraph.models.data.ratings import Ratings
+from tastegraph.models.data.synthetic import Traits, generate
+from tastegraph.models.igmc import objective as igmc_objective
+from tastegraph.models.igmc.network import IGMC, SubgraphNetwork
+from tastegraph.models.optimisation.budget import Budget
+from tastegraph.models.optimisation.loop import Optimiser, Steps, Term
 
 CONFIG = IGMCConfig(
     max_nodes_per_hop=200, epochs=1, max_pairs=10**9, batch_size=96, weight_average=0.998, learning_rate=0.002
@@ -34,7 +35,7 @@ def train_starter(real: Ratings, pairs: int, budget: Budget, seed: int = 0) -> I
     for ratings in (*_generated(rng), *_variations(real, rng)):
         graph = RatingGraph(ratings, Nodes(int(ratings.users.max()) + 1, int(ratings.items.max()) + 1))
         levels = Levels(CENTRES, float(ratings.values.mean()), float(ratings.values.std()) or 1.0)
-        lessons.append((igmc_training.Objective(network, graph, levels, rng), ratings))
+        lessons.append((igmc_objective.Objective(network, graph, levels, rng), ratings))
 
     def steps() -> Steps:
         while True:
@@ -44,7 +45,7 @@ def train_starter(real: Ratings, pairs: int, budget: Budget, seed: int = 0) -> I
                 terms.append(Term(partial(objective.loss, batch, int(rng.integers(2**31)), 1 / _GRAPHS_A_STEP)))
             yield terms
 
-    trained = Optimiser(network, igmc_training.schedule(CONFIG, pairs)).run(steps(), None, budget)
+    trained = Optimiser(network, igmc_objective.schedule(CONFIG, pairs)).run(steps(), None, budget)
     return IGMC([trained], Levels(CENTRES, 0.0, 1.0), foreign=True)
 
 

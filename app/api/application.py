@@ -8,27 +8,17 @@ from typing import Any
 from fastapi import FastAPI
 from starlette.types import ASGIApp
 
-from tastegraph.app.api import (
-    admin,
-    browsing,
-    catalogue,
-    lists,
-    predictions,
-    probes,
-    problems,
-    ratings,
-    scale,
-    transfers,
-)
+from tastegraph.app.api import problems
 from tastegraph.app.api.admission import Admission
 from tastegraph.app.api.express import Express
 from tastegraph.app.api.guard import PUBLIC_PATHS, Guard
 from tastegraph.app.api.observer import Observer
+from tastegraph.app.api.routes import admin, browsing, catalogue, lists, predictions, probes, ratings, scale, transfers
+from tastegraph.app.api.service import open_service
 from tastegraph.app.dashboard import pages
-from tastegraph.app.metrics_hub import Hub
-from tastegraph.app.service import open_service
+from tastegraph.app.runtime.metrics_hub import Hub
+from tastegraph.app.runtime.transfers import Transfers
 from tastegraph.app.settings import Settings
-from tastegraph.app.transfers import Transfers
 
 
 class _App(FastAPI):

@@ -16,7 +16,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from tastegraph.app.api.fields import MAX_BATCH
 from tastegraph.app.errors import InvalidInput, TooLarge
-from tastegraph.models.arrays import Ints, kernel
+from tastegraph.models.arrays import Ints
+from tastegraph.models.kernels.compiling import kernel
 from tastegraph.models.pauses import Pausing
 
 LARGE_BYTES = 64 * 2**10

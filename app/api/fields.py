@@ -6,9 +6,9 @@ from fastapi import Request, Response
 from pydantic import BaseModel, ConfigDict, PlainValidator, WithJsonSchema
 from starlette.convertors import PathConvertor, register_url_convertor
 
-from tastegraph.app.descriptions import MAX_TEXT, parse_category
-from tastegraph.app.service import Service
-from tastegraph.app.values import MAX_ID_LENGTH, checked_timestamp, parse_id, read_timestamp
+from tastegraph.app.api.service import Service
+from tastegraph.app.domain.descriptions import MAX_TEXT, parse_category
+from tastegraph.app.domain.values import MAX_ID_LENGTH, checked_timestamp, parse_id, read_timestamp
 
 MAX_BATCH = 10_000
 

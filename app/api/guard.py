@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from fastapi import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from tastegraph.app import sign_in
+from tastegraph.app.api import sign_in
 from tastegraph.app.api.problems import problem
 
 PUBLIC_PATHS = frozenset({"/", "/healthz", "/readyz", "/docs", "/openapi.json"})

@@ -7,7 +7,7 @@ import time
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tastegraph.app import logs
+from tastegraph.app.runtime import logs
 
 _log = logging.getLogger(__name__)
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from tastegraph.app.commands.options import Encoding, connect
-from tastegraph.app.files.kinds import DateOrder, ExportFormat, FileKind, ImportOptions
-from tastegraph.app.memory import collect_rarely
-from tastegraph.app.terminal import progress_bar
-from tastegraph.models.scale import Scale
+from tastegraph.app.commands.terminal import progress_bar
+from tastegraph.app.domain.kinds import DateOrder, ExportFormat, FileKind, ImportOptions
+from tastegraph.app.runtime.memory import collect_rarely
+from tastegraph.models.data.scale import Scale
 
 if TYPE_CHECKING:
     from tastegraph.app.files.importing import FileSummary

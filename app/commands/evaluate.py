@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal, get_args
 from typer import Option
 
 from tastegraph.app.commands.options import Budget, ConfigFile, Encoding, Seed
+from tastegraph.app.commands.terminal import print_table, progress_bar
+from tastegraph.app.domain.kinds import FileKind
 from tastegraph.app.errors import InvalidInput
-from tastegraph.app.files.kinds import FileKind
-from tastegraph.app.terminal import print_table, progress_bar
 from tastegraph.models.config import ModelName
 
 File = Annotated[Path | None, Option(metavar="FILE")]
@@ -52,11 +52,12 @@ def evaluate(
     if checkpoint and model in ("gcmc", "starter"):
         raise InvalidInput(f"--checkpoint scores that file's IGMC, so it cannot go with --model {model}.")
 
-    from tastegraph.app import checkpoints, training
     from tastegraph.app.evaluation import splits
     from tastegraph.app.evaluation.scores import Examiner
     from tastegraph.app.settings import Settings
-    from tastegraph.models.model import Model
+    from tastegraph.app.training import checkpoints
+    from tastegraph.app.training import run as training
+    from tastegraph.models.ensemble.model import Model
 
     settings, overrides = Settings.load(), training.read_overrides(config)
     device = training.device_of(settings)

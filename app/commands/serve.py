@@ -23,8 +23,8 @@ def serve(
 ) -> None:
     """Serve the HTTP API, and run training jobs."""
     started = time.monotonic()
-    from tastegraph.app import demo as demo_data
-    from tastegraph.app import server, sign_in
+    from tastegraph.app.api import server, sign_in
+    from tastegraph.app.commands import demo as demo_data
     from tastegraph.app.settings import Settings
     from tastegraph.app.storage.revisions import read_state
     from tastegraph.app.storage.schema import open_database
@@ -53,7 +53,7 @@ def serve(
 
 def trainer() -> None:
     """Run queued training jobs until stopped."""
-    from tastegraph.app.trainer import Trainer
+    from tastegraph.app.training.worker import Trainer
 
     settings, database = connect(upgrade=True)
     _check_device(settings)
@@ -64,6 +64,6 @@ def trainer() -> None:
 def _check_device(settings: "Settings") -> None:
     """Only CUDA can be missing, so otherwise this process is spared importing torch."""
     if settings.device.startswith("cuda"):
-        from tastegraph.app.training import device_of
+        from tastegraph.app.training.run import device_of
 
         device_of(settings)

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from tastegraph.app.commands.options import Budget, ConfigFile, Seed, connect
-from tastegraph.app.terminal import progress_bar
+from tastegraph.app.commands.terminal import progress_bar
 from tastegraph.models.config import ModelName
 
 if TYPE_CHECKING:
     from tastegraph.app.settings import Settings
     from tastegraph.app.storage.database import Database
-    from tastegraph.app.training import Overrides
+    from tastegraph.app.training.run import Overrides
 
 
 def train(
@@ -23,7 +23,7 @@ def train(
 ) -> None:
     """Train on the stored ratings, and activate the result. Under torchrun, the processes share the work."""
     started = time.monotonic()
-    from tastegraph.app.training import read_overrides
+    from tastegraph.app.training.run import read_overrides
 
     train_and_activate(*connect(), started, budget, model, read_overrides(config), seed)
 
@@ -37,16 +37,16 @@ def train_and_activate(
     overrides: "Overrides | None" = None,
     seed: int = 0,
 ) -> None:
-    from tastegraph.app import checkpoints
     from tastegraph.app.storage import jobs, versions
-    from tastegraph.app.training import Plan, device_of, train_stored
-    from tastegraph.models import team
+    from tastegraph.app.training import checkpoints
+    from tastegraph.app.training.run import Plan, device_of, train_stored
+    from tastegraph.models.optimisation import distributed
 
-    with team.joined(device := device_of(settings, team.local_rank())):
-        with progress_bar("Training", shown=team.leads()) as report:
+    with distributed.joined(device := device_of(settings, distributed.local_rank())):
+        with progress_bar("Training", shown=distributed.leads()) as report:
             plan = Plan(model, device, started, budget, report, overrides or {}, seed)
             checkpoint = train_stored(database, plan)
-        if not team.leads():
+        if not distributed.leads():
             return
     with database.write() as connection:
         dropped = versions.active_overrides(connection).keys() - checkpoint.metrics["config"].keys()

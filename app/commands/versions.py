@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Typer
 
 from tastegraph.app.commands.options import connect
-from tastegraph.app.terminal import print_table
+from tastegraph.app.commands.terminal import print_table
 
 group = Typer(help="List, activate, export and import model versions.", no_args_is_help=True)
 
@@ -16,9 +16,9 @@ Version = Annotated[int, Argument(min=0, max=2**31 - 1)]
 @group.command("list")
 def list_() -> None:
     """Show every version, and which is active."""
+    from tastegraph.app.domain.values import SECOND, format_timestamp
     from tastegraph.app.storage.revisions import read_state
     from tastegraph.app.storage.versions import list_versions
-    from tastegraph.app.values import SECOND, format_timestamp
 
     with connect()[1].read() as connection:
         active, versions = read_state(connection).active_version, list_versions(connection)
@@ -47,7 +47,7 @@ def _best(errors: dict[str, float]) -> str | None:
 @group.command()
 def activate(version: Version) -> None:
     """Switch every server to a version, newer or older."""
-    from tastegraph.app import checkpoints
+    from tastegraph.app.training import checkpoints
 
     checkpoints.activate(connect()[1], version)
     print(f"Version {version} is active.")
@@ -56,7 +56,7 @@ def activate(version: Version) -> None:
 @group.command()
 def export(version: Version, path: Path) -> None:
     """Write a version's checkpoint to a file."""
-    from tastegraph.app import checkpoints
+    from tastegraph.app.training import checkpoints
 
     checkpoints.export_file(connect()[1], version, path)
     print(f"Wrote version {version} to {path}.")
@@ -65,7 +65,7 @@ def export(version: Version, path: Path) -> None:
 @group.command("import")
 def import_(path: Path) -> None:
     """Add a checkpoint file as a new version. It becomes active if no other is."""
-    from tastegraph.app import checkpoints
+    from tastegraph.app.training import checkpoints
 
     version, whole, activated = checkpoints.import_file(connect()[1], path)
     if not whole:

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from tastegraph.app import scoring
 from tastegraph.app.evaluation.splits import Split
 from tastegraph.app.live.view import Active, View
-from tastegraph.models import metrics
+from tastegraph.app.serving import scoring
 from tastegraph.models.arrays import Flags, Floats
-from tastegraph.models.baselines import Baseline, fit_baselines
 from tastegraph.models.config import ModelName
-from tastegraph.models.model import Model
-from tastegraph.models.predictor import UNKNOWN
+from tastegraph.models.ensemble.model import Model
+from tastegraph.models.ensemble.predictor import UNKNOWN
+from tastegraph.models.evaluation import metrics
+from tastegraph.models.evaluation.baselines import Baseline, fit_baselines
 
 Report = dict[str, Any]
 

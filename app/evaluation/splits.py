@@ -8,9 +8,9 @@ from typing import Literal
 
 import numpy as np
 
+from tastegraph.app.domain.kinds import FileKind, ImportOptions
 from tastegraph.app.errors import InvalidInput
 from tastegraph.app.files.importing import blaming, import_file
-from tastegraph.app.files.kinds import FileKind, ImportOptions
 from tastegraph.app.files.ratings import read_ratings
 from tastegraph.app.settings import Settings
 from tastegraph.app.storage.scale import outside

@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from tastegraph.app.descriptions import Edit, parse_categories, parse_features, parse_text
+from tastegraph.app.domain.descriptions import Edit, parse_categories, parse_features, parse_text
+from tastegraph.app.domain.values import parse_id
 from tastegraph.app.errors import InvalidInput, quoted
 from tastegraph.app.files import cells as cell
 from tastegraph.app.files import columns, movielens
 from tastegraph.app.files.sources import Source
 from tastegraph.app.files.table import Line, Outline, Report, Skipped, check_width
-from tastegraph.app.values import parse_id
 
 _ITEM_FIELDS: dict[str, tuple[tuple[str, ...], Callable[[str], object]]] = {
     "title": (

@@ -8,10 +8,10 @@ from functools import cached_property, lru_cache
 
 from dateutil import parser
 
+from tastegraph.app.domain.kinds import DateOrder
+from tastegraph.app.domain.values import SECOND, UNDATED, checked_timestamp, microseconds, read_timestamp
 from tastegraph.app.errors import Ambiguous, InvalidInput, quoted
 from tastegraph.app.files.cells import MISSING
-from tastegraph.app.files.kinds import DateOrder
-from tastegraph.app.values import SECOND, UNDATED, checked_timestamp, microseconds, read_timestamp
 
 _DAY_AND_MONTH = re.compile(r"(?<![\d:/.-])(\d\d?)( ?[/.-] ?| )(\d\d?)\2(\d{4}|\d\d)(?![\d:])")
 _NAMED_OFFSET = re.compile(r"(GMT|UTC) ?(?=[+-]\d)")

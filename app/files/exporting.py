@@ -11,14 +11,14 @@ from typing import IO, Any
 
 from pydantic_core import to_json
 
+from tastegraph.app.domain.kinds import ExportFormat, FileKind
+from tastegraph.app.domain.values import UNDATED, format_timestamp
 from tastegraph.app.errors import InvalidInput
 from tastegraph.app.files import cells
-from tastegraph.app.files.kinds import ExportFormat, FileKind
 from tastegraph.app.files.replacing import replacing
 from tastegraph.app.files.table import Report
 from tastegraph.app.storage import contents
 from tastegraph.app.storage.database import Database
-from tastegraph.app.values import UNDATED, format_timestamp
 
 Columns = dict[str, Sequence[Any]]
 

@@ -5,9 +5,10 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
+from tastegraph.app.domain.kinds import FileKind, ImportOptions
+from tastegraph.app.domain.values import parse_scale
 from tastegraph.app.errors import InvalidInput, naming
 from tastegraph.app.files.catalogue import CatalogueFile
-from tastegraph.app.files.kinds import FileKind, ImportOptions
 from tastegraph.app.files.links import LinksFile
 from tastegraph.app.files.ratings import RatingsFile
 from tastegraph.app.files.sources import Source, sources
@@ -18,7 +19,6 @@ from tastegraph.app.storage.scale import stored_while_open
 from tastegraph.app.storage.staged_catalogue import StagedDescriptions, StagedLinks
 from tastegraph.app.storage.staged_ratings import StagedRatings
 from tastegraph.app.storage.staging import Counts, Stage, Staged, staging
-from tastegraph.app.values import parse_scale
 
 
 @dataclass(frozen=True)

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 
+from tastegraph.app.domain.values import parse_id
 from tastegraph.app.errors import InvalidInput, quoted
 from tastegraph.app.files import cells as cell
 from tastegraph.app.files import columns
 from tastegraph.app.files.sources import Source
 from tastegraph.app.files.table import Outline, Report, Skipped, Table, check_width
-from tastegraph.app.values import parse_id
 
 _HEADERS = (("source", "target"), ("sourceid", "targetid"), ("src", "dst"), ("from", "to"))
 _END_NAME = re.compile(

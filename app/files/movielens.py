@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from tastegraph.app.domain.kinds import FileKind
 from tastegraph.app.errors import InvalidInput, quoted
-from tastegraph.app.files.kinds import FileKind
 
 NO_GENRES = "(no genres listed)"
 

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from tastegraph.app.domain.kinds import ImportOptions
 from tastegraph.app.errors import InvalidInput
 from tastegraph.app.files import columns
 from tastegraph.app.files.catalogue import CatalogueFile
 from tastegraph.app.files.cells import number
-from tastegraph.app.files.kinds import ImportOptions
 from tastegraph.app.files.links import LinksFile
 from tastegraph.app.files.ratings import RatingsFile
 from tastegraph.app.files.sources import Source, sources

@@ -6,17 +6,17 @@ from functools import cache, lru_cache, partial
 from itertools import dropwhile
 from pathlib import Path
 
+from tastegraph.app.domain.kinds import ImportOptions
+from tastegraph.app.domain.values import MAX_RATING, UNDATED, parse_id
 from tastegraph.app.errors import InvalidInput, OutsideScale, quoted
 from tastegraph.app.files import columns
 from tastegraph.app.files.cells import EMPTY, as_id, number, refuse_ambiguous
 from tastegraph.app.files.dates import DateColumn
-from tastegraph.app.files.kinds import ImportOptions
 from tastegraph.app.files.sources import Source, sources
 from tastegraph.app.files.table import Line, Outline, Report, Skipped, Table, check_width
 from tastegraph.app.storage.scale import outside
 from tastegraph.app.storage.staged_ratings import Row
-from tastegraph.app.values import MAX_RATING, UNDATED, parse_id
-from tastegraph.models.scale import Scale
+from tastegraph.models.data.scale import Scale
 
 _WHOLE_FLOAT = re.compile(r"\d+\.0+")
 

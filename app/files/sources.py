@@ -15,10 +15,10 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import IO
 
+from tastegraph.app.domain.kinds import ImportOptions
 from tastegraph.app.errors import InvalidInput, TooLarge
 from tastegraph.app.files import movielens
 from tastegraph.app.files.delimited import DelimitedFile
-from tastegraph.app.files.kinds import ImportOptions
 from tastegraph.app.files.records import JsonLinesFile, ParquetFile, Worksheet
 from tastegraph.app.files.table import Table
 from tastegraph.app.files.text import read_lines

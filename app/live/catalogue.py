@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tastegraph.app.descriptions import Description
+from tastegraph.app.domain.descriptions import Description
 from tastegraph.models.arrays import Ints
-from tastegraph.models.lists import Eligible
+from tastegraph.models.lists.ranking import Eligible
 from tastegraph.models.pauses import Pausing, finish
 
 

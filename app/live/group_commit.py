@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from tastegraph.app.domain.values import Rating
 from tastegraph.app.errors import DatabaseAway
 from tastegraph.app.live.batching import Batcher
 from tastegraph.app.live.watchdog import Watchdog
 from tastegraph.app.storage.database import Database
 from tastegraph.app.storage.ratings import write_ratings
-from tastegraph.app.values import Rating
 
 _REQUESTS_A_COMMIT = 256
 _LINGER_SECONDS = 0.004

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tastegraph.app.domain.values import Rating
 from tastegraph.app.live.mirror import Mirror
 from tastegraph.app.live.view import View
-from tastegraph.app.metrics import Metrics
-from tastegraph.app.values import Rating
+from tastegraph.app.runtime.metrics import Metrics
 
 SAMPLES_A_SECOND = 10
 

@@ -11,7 +11,7 @@ from tastegraph.app.live.head import PostgresHead, SQLiteHead
 from tastegraph.app.live.pacing import paced
 from tastegraph.app.live.view import Active, Update, View
 from tastegraph.app.live.watchdog import Watchdog
-from tastegraph.app.metrics import Metrics
+from tastegraph.app.runtime.metrics import Metrics
 from tastegraph.app.storage.database import Database
 from tastegraph.models.pauses import finish
 

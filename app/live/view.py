@@ -9,21 +9,21 @@ import numpy as np
 import torch
 from sqlalchemy import Connection
 
-from tastegraph.app import checkpoints
-from tastegraph.app.descriptions import Description
+from tastegraph.app.domain.descriptions import Description
 from tastegraph.app.errors import InvalidInput, NotFound
 from tastegraph.app.live.catalogue import Catalogue
 from tastegraph.app.storage import versions
 from tastegraph.app.storage.catalogue import ITEMS, USERS, read_described
 from tastegraph.app.storage.revisions import Change, State, changes_since, read_state
 from tastegraph.app.storage.snapshot import Snapshot, require_whole
+from tastegraph.app.training import checkpoints
 from tastegraph.models.arrays import padded
-from tastegraph.models.content import Content
-from tastegraph.models.graph import RatingGraph
-from tastegraph.models.lists import Lists
-from tastegraph.models.model import Model
-from tastegraph.models.predictor import UNKNOWN, Predictor
-from tastegraph.models.ratings import Ratings
+from tastegraph.models.data.graph import RatingGraph
+from tastegraph.models.data.ratings import Ratings
+from tastegraph.models.ensemble.model import Model
+from tastegraph.models.ensemble.predictor import UNKNOWN, Predictor
+from tastegraph.models.lists.content import Content
+from tastegraph.models.lists.ranking import Lists
 
 _log = logging.getLogger(__name__)
 

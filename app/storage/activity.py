@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from sqlalchemy import case, func, select
 
+from tastegraph.app.domain.values import SECOND, UNDATED
 from tastegraph.app.storage import tables
 from tastegraph.app.storage.database import Database
 from tastegraph.app.storage.revisions import read_state
-from tastegraph.app.values import SECOND, UNDATED
 
 _DAY = 86_400 * SECOND
 

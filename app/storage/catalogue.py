@@ -7,12 +7,12 @@ from typing import Any
 
 from sqlalchemy import ARRAY, Column, Connection, Select, Table, Text, any_, bindparam, insert, select
 
-from tastegraph.app.descriptions import Description, Edit
+from tastegraph.app.domain.descriptions import Description, Edit
+from tastegraph.app.domain.values import UNDATED
 from tastegraph.app.errors import NotFound, quoted
 from tastegraph.app.storage import digests, tables, tombstones
 from tastegraph.app.storage.database import Database, in_groups, upsert
 from tastegraph.app.storage.revisions import Revision, State, revise
-from tastegraph.app.values import UNDATED
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import BigInteger, ColumnElement, Connection, bindparam, case, cast, func, select
 
+from tastegraph.app.domain.values import SECOND
 from tastegraph.app.storage import tables
-from tastegraph.app.values import SECOND
 
 
 class Clock(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, case, func, select
 
-from tastegraph.app.files.kinds import FileKind
+from tastegraph.app.domain.kinds import FileKind
 from tastegraph.app.storage import tables
 from tastegraph.app.storage.catalogue import kind_of
 from tastegraph.app.storage.revisions import read_state_and_clock

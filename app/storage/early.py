@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, Select, select
 
+from tastegraph.app.domain.values import Rating
 from tastegraph.app.storage import digests, tables
 from tastegraph.app.storage.database import in_groups, upsert
 from tastegraph.app.storage.revisions import Revision
-from tastegraph.app.values import Rating
 
 _early = tables.early_ratings.c
 

@@ -5,12 +5,12 @@ from typing import Any, Literal, get_args
 
 from sqlalchemy import BigInteger, ColumnElement, Connection, Executable, cast, exists, func, insert, select, update
 
+from tastegraph.app.domain.values import SECOND
 from tastegraph.app.errors import NotFound
 from tastegraph.app.storage import tables
 from tastegraph.app.storage.clock import in_microseconds
 from tastegraph.app.storage.database import Database
 from tastegraph.app.storage.revisions import read_state
-from tastegraph.app.values import SECOND
 from tastegraph.models.config import ModelName
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]

@@ -17,6 +17,7 @@ from sqlalchemy import (
     tuple_,
 )
 
+from tastegraph.app.domain.values import UNDATED, Rating
 from tastegraph.app.errors import InvalidInput
 from tastegraph.app.storage import digests, early, tables, tombstones
 from tastegraph.app.storage.catalogue import ITEMS, USERS, ensure_keys
@@ -24,8 +25,7 @@ from tastegraph.app.storage.clock import Clock, believed
 from tastegraph.app.storage.database import Database, Upsert, upsert
 from tastegraph.app.storage.revisions import Revision, revise
 from tastegraph.app.storage.scale import outside
-from tastegraph.app.values import UNDATED, Rating
-from tastegraph.models.scale import Scale
+from tastegraph.models.data.scale import Scale
 
 _stored = tables.ratings.c
 

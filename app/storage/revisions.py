@@ -12,11 +12,11 @@ from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import Connection, Row, Select, delete, func, insert, select, update
 
+from tastegraph.app.domain.values import now
 from tastegraph.app.errors import DatabaseAway
 from tastegraph.app.storage import tables
 from tastegraph.app.storage.clock import Clock, in_microseconds, last_right_moment
-from tastegraph.app.values import now
-from tastegraph.models.scale import Scale
+from tastegraph.models.data.scale import Scale
 
 DEFAULT_SCALE = Scale(1.0, 5.0)
 LOG_LENGTH = 10_000

@@ -10,7 +10,7 @@ from tastegraph.app.errors import InvalidInput
 from tastegraph.app.storage import tables
 from tastegraph.app.storage.database import Database
 from tastegraph.app.storage.revisions import DEFAULT_SCALE, State, read_state, revise
-from tastegraph.models.scale import Scale
+from tastegraph.models.data.scale import Scale
 
 FIXED_FROM = 200
 """So many ratings fix the scale. Fewer are a trial, which says little about it."""

@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import Connection, Table, func, select
 
-from tastegraph.app.descriptions import Description
+from tastegraph.app.domain.descriptions import Description
 from tastegraph.app.errors import DatabaseAway
 from tastegraph.app.storage import tables
 from tastegraph.app.storage.catalogue import ITEMS, USERS, Kind, read_described
 from tastegraph.app.storage.revisions import State, read_state
 from tastegraph.models.arrays import Flags, Ints
-from tastegraph.models.graph import Nodes
-from tastegraph.models.ratings import Ratings
-from tastegraph.models.side_information import Features, SideInformation
+from tastegraph.models.data.graph import Nodes
+from tastegraph.models.data.ratings import Ratings
+from tastegraph.models.data.side_information import Features, SideInformation
 
 _TYPES = {"i4": "int4", "i8": "int8", "f8": "float8"}
 _AN_INDEX = "tastegraph_ratings_by_item"

@@ -7,7 +7,7 @@ from itertools import groupby
 
 from sqlalchemy import BigInteger, Column, Select, Text, and_, case, delete, exists, func, or_, select, union_all
 
-from tastegraph.app.descriptions import Description, Edit
+from tastegraph.app.domain.descriptions import Description, Edit
 from tastegraph.app.storage import tables, tombstones
 from tastegraph.app.storage.catalogue import USERS, Kind, apply_edits
 from tastegraph.app.storage.database import bulk_load, in_groups, upsert

@@ -38,7 +38,7 @@ from tastegraph.app.storage.ratings import WRITTEN, merging, replaces
 from tastegraph.app.storage.revisions import DEFAULT_SCALE, MOST_LOGGED, Revision, State, read_state_and_clock
 from tastegraph.app.storage.scale import FIXED_FROM, find_stray, infer, outside, stored_while_open
 from tastegraph.app.storage.staging import Counts, Stage, analyse, create_missing, fill, temporary
-from tastegraph.models.scale import Scale
+from tastegraph.models.data.scale import Scale
 
 Row = tuple[int, str, str, float, int]
 """A line number, a user, an item, a rating, and its time or UNDATED."""

@@ -16,7 +16,7 @@ from tastegraph.app.storage.catalogue import Kind
 from tastegraph.app.storage.database import Database, bulk_load
 from tastegraph.app.storage.revisions import Revision, State, read_state, revise
 from tastegraph.app.storage.scale import check_against_setting, declare
-from tastegraph.models.scale import Scale
+from tastegraph.models.data.scale import Scale
 
 _FOR_BULK_WORK = """
     SELECT set_config(name, greatest(setting::int, 65536)::text, true), set_config('jit', 'off', true)

@@ -8,10 +8,10 @@ from typing import Any
 
 from sqlalchemy import Connection, delete, exists, func, insert, select, update
 
+from tastegraph.app.domain.values import now
 from tastegraph.app.errors import InvalidInput, NotFound
 from tastegraph.app.storage import tables
 from tastegraph.app.storage.revisions import read_state, revise
-from tastegraph.app.values import now
 
 KEPT = 10
 """The newest versions are kept, and the active one and its predecessor whatever their age."""

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 import torch
 
-from tastegraph.models import pipeline
 from tastegraph.models.config import Config, FactorsConfig, GCMCConfig, IGMCConfig
-from tastegraph.models.graph import Nodes
-from tastegraph.models.scale import Scale
-from tastegraph.models.synthetic import generate
-from tastegraph.models.training import Budget
+from tastegraph.models.data.graph import Nodes
+from tastegraph.models.data.scale import Scale
+from tastegraph.models.data.synthetic import generate
+from tastegraph.models.optimisation.budget import Budget
+from tastegraph.models.training import pipeline
 
 CPU = torch.device("cpu")
 STARS = Scale(1, 5)

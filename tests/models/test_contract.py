@@ -7,15 +7,15 @@ import pytest
 import torch
 
 from tastegraph.models.checkpoint import Checkpoint, CheckpointError
-from tastegraph.models.content import Content
-from tastegraph.models.graph import Nodes, RatingGraph
-from tastegraph.models.lists import Lists
-from tastegraph.models.metrics import calibration_error, rmse
-from tastegraph.models.model import Model
-from tastegraph.models.predictor import UNKNOWN, Predictor
-from tastegraph.models.ratings import Ratings
-from tastegraph.models.scale import Scale
-from tastegraph.models.training import TrainingError
+from tastegraph.models.data.graph import Nodes, RatingGraph
+from tastegraph.models.data.ratings import Ratings
+from tastegraph.models.data.scale import Scale
+from tastegraph.models.ensemble.model import Model
+from tastegraph.models.ensemble.predictor import UNKNOWN, Predictor
+from tastegraph.models.evaluation.metrics import calibration_error, rmse
+from tastegraph.models.lists.content import Content
+from tastegraph.models.lists.ranking import Lists
+from tastegraph.models.optimisation.loop import TrainingError
 from tests.models.conftest import CPU, NODES, QUICK, STARS, train
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
@@ -81,8 +81,8 @@ def test_hubs_that_follow_their_changes_agree_with_a_reload(predicting, seen, un
     rng, pairs = np.random.default_rng(0), (unseen.users[:200], unseen.items[:200])
     stored = dict(zip(zip(seen.users, seen.items, strict=True), seen.values, strict=True))
     with monkeypatch.context() as patch:
-        patch.setattr("tastegraph.models.node_sums.HUB", 20)
-        patch.setattr("tastegraph.models.graph._REMEMBERED_CHANGES", remembered)
+        patch.setattr("tastegraph.models.data.node_sums.HUB", 20)
+        patch.setattr("tastegraph.models.data.graph._REMEMBERED_CHANGES", remembered)
         graph = RatingGraph(seen, NODES)
         graph.grow(205, 83)
         predict = predicting(graph)

@@ -1,0 +1,1 @@
+"""The routes, grouped by feature. Each is thin."""

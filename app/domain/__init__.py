@@ -1,0 +1,1 @@
+"""Ids, ratings, descriptions and answers, by the same rules on every interface."""

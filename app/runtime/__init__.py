@@ -1,0 +1,1 @@
+"""The processes of a server, with their logs, metrics and memory."""

@@ -1,0 +1,1 @@
+"""Requests by id: scoring, explaining, cursors and search."""

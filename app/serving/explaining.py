@@ -1,0 +1,70 @@
+"""One prediction, taken apart."""
+
+import numpy as np
+
+from tastegraph.app.domain.answers import Edge, Explanation, Influence, Level, Node, Part, Subgraph
+from tastegraph.app.live.pacing import paced
+from tastegraph.app.live.view import View
+from tastegraph.app.serving.scoring import as_written, because, predictions
+from tastegraph.models.config import ModelName
+from tastegraph.models.ensemble.predictor import UNKNOWN, Predictor
+from tastegraph.models.gcmc.network import GCMCScorer
+from tastegraph.models.lists import reasons
+from tastegraph.models.lists.subject import Subject
+from tastegraph.models.pauses import Pausing
+
+_RAISING_SHOWN, _LOWERING_SHOWN = 5, 3
+
+
+async def explain(view: View, user: str, item: str, model: ModelName, influence: bool) -> Explanation:
+    return await paced(_explanation(view, user, item, model, influence))
+
+
+def _explanation(view: View, user: str, item: str, model: ModelName, influence: bool) -> Pausing[Explanation]:
+    lists, keys = view.lists, (view.user_keys.get(user, UNKNOWN), view.item_keys.get(item, UNKNOWN))
+    (prediction,) = yield from predictions(view, [(user, item)], model)
+    names, guesses, weights = lists.predictor.parts(np.array(keys[:1]), np.array(keys[1:]), model)
+    parts = [
+        Part(model=name, rating=guess, weight=weight)
+        for name, guess, weight in zip(names, guesses[:, 0], weights[:, 0], strict=True)
+        if weight
+    ]
+    found = yield from reasons.for_rating(lists, Subject(view.graph, keys[0]), keys[1], model)
+    shown = [reason for reason in found[:_RAISING_SHOWN] if reason.effect > 0]
+    shown += [reason for reason in found[-_LOWERING_SHOWN:] if reason.effect < 0]
+    excerpt = reasons.excerpt(view.graph, *keys, [reason.item for reason in shown])
+    subgraph = _subgraph(view, user, item, excerpt)
+    if influence:
+        effects = yield from reasons.for_edges(lists.predictor, excerpt, model)
+        for edge, effect in zip(subgraph.edges, effects, strict=True):
+            edge.effect = effect
+    return Explanation(
+        prediction=prediction,
+        parts=parts or [Part(model="fallback", rating=prediction.rating, weight=1)],
+        distribution=_distribution(lists.predictor, *keys),
+        subgraph=subgraph,
+        because=[Influence(**dict(because(view, reason)), effect=reason.effect) for reason in shown],
+    )
+
+
+def _distribution(predictor: Predictor, user: int, item: int) -> list[Level] | None:
+    gcmc, graph = predictor.scorers.get("gcmc"), predictor.graph
+    if not isinstance(gcmc, GCMCScorer) or not (graph.users.rows.degree[user] and graph.items.rows.degree[item]):
+        return None
+    chances = gcmc.chances(np.array([user]), np.array([item]))[:, 0]
+    return [
+        Level(rating=as_written(level), probability=each) for level, each in zip(gcmc.ratings, chances, strict=True)
+    ]
+
+
+def _subgraph(view: View, user: str, item: str, excerpt: reasons.Excerpt) -> Subgraph:
+    """Other users appear by position alone. The names are unlike usual ids, so that none is mistaken for one."""
+    nodes = [
+        Node(id=f"user#{at}", kind="user", target=not at, label=None if at else user)
+        for at in range(len(excerpt.users))
+    ]
+    for at, key in enumerate(excerpt.items):
+        id, title = (item, None) if key == UNKNOWN else (view.items[key].id, view.items[key].title)
+        nodes.append(Node(id=f"item#{at}", kind="item", target=not at, label=id, title=title))
+    edges = [Edge(source=f"user#{u}", target=f"item#{i}", rating=as_written(rating)) for u, i, rating in excerpt.edges]
+    return Subgraph(nodes=nodes, edges=edges)

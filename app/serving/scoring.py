@@ -1,0 +1,113 @@
+"""Predictions and lists by id. Ids become indices here, and nowhere deeper."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tastegraph.app.domain.answers import Because, ListedItem, Prediction, Recommendations, Similar, SimilarItem
+from tastegraph.app.live.catalogue import Filters
+from tastegraph.app.live.pacing import paced
+from tastegraph.app.live.view import View
+from tastegraph.app.serving import cursors
+from tastegraph.models.config import ModelName, RankBy
+from tastegraph.models.ensemble.predictor import UNKNOWN
+from tastegraph.models.lists import reasons
+from tastegraph.models.lists.ranking import Wanted, slice_size
+from tastegraph.models.lists.subject import Subject
+from tastegraph.models.pauses import Pausing
+
+_REASONS_SHOWN = 3
+
+
+class ListRequest(NamedTuple):
+    user: str | None
+    k: int = 10
+    model: ModelName = "auto"
+    rank_by: RankBy = "relevance"
+    explain: bool = False
+    filters: Filters = Filters()
+    ratings: Mapping[str, float] | None = None
+    """They overlay the user's stored ones, and count only for items that exist."""
+
+
+def predictions(view: View, pairs: Sequence[tuple[str, str]], model: ModelName) -> Pausing[list[Prediction]]:
+    predictor, graph, version = view.lists.predictor, view.graph, view.active.version
+    source, size, answers = predictor.source(model), slice_size(predictor, model), []
+    for start in range(0, len(pairs), size):
+        part = pairs[start : start + size]
+        users = [view.user_keys.get(user, UNKNOWN) for user, _ in part]
+        items = [view.item_keys.get(item, UNKNOWN) for _, item in part]
+        columns = (column.tolist() for column in predictor.predict(np.array(users), np.array(items), model))
+        for pair, user, item, rating, low, high, like, by_model in zip(part, users, items, *columns, strict=True):
+            user_known, item_known = graph.users.knows(user), graph.items.knows(item)
+            answers.append(
+                Prediction(
+                    user=pair[0],
+                    item=pair[1],
+                    rating=rating,
+                    interval=(low, high),
+                    like_probability=like,
+                    model=source if by_model and user_known and item_known else "fallback",
+                    version=version,
+                    user_known=user_known,
+                    item_known=item_known,
+                )
+            )
+        if start + size < len(pairs):
+            yield
+    return answers
+
+
+async def predict(view: View, pairs: Sequence[tuple[str, str]], model: ModelName) -> list[Prediction]:
+    return await paced(predictions(view, pairs, model))
+
+
+async def recommend(view: View, asked: ListRequest) -> Recommendations:
+    keys = view.item_keys
+    unsaved = {keys[item]: rating for item, rating in (asked.ratings or {}).items() if item in keys}
+    subject = Subject(view.graph, view.user_keys.get(asked.user or "", UNKNOWN), unsaved)
+    return await paced(_recommendations(view, subject, asked), subject.present)
+
+
+async def similar(view: View, item: str, k: int, filters: Filters) -> Similar:
+    key = view.item_keys.get(item, UNKNOWN)
+    if not view.graph.items.knows(key):
+        return Similar(items=[])
+    keys, scores = await paced(view.lists.similar(key, k, view.catalogue.eligible(filters)))
+    return Similar(
+        items=[
+            SimilarItem(item=each.id, score=score, title=each.title, categories=each.categories or [])
+            for each, score in zip(map(view.items.__getitem__, keys.tolist()), scores.tolist(), strict=True)
+        ]
+    )
+
+
+def _recommendations(view: View, subject: Subject, asked: ListRequest) -> Pausing[Recommendations]:
+    lists, version, filters = view.lists, view.active.version, asked.filters
+    wanted = Wanted(
+        asked.k, asked.model, asked.rank_by, view.catalogue.eligible(filters), filters.candidates is not None
+    )
+    ranked = yield from lists.rank(subject, wanted)
+    entries = []
+    for key, score, rating, affinity in zip(*(column.tolist() for column in ranked[:4]), strict=True):
+        item = view.items[key]
+        entry = ListedItem(item=item.id, score=score, rating=rating, title=item.title, categories=item.categories or [])
+        if asked.explain:
+            found = yield from reasons.for_entry(lists, subject, key, affinity, asked.model, asked.rank_by)
+            entry.because = [because(view, reason) for reason in found[:_REASONS_SHOWN]]
+        entries.append(entry)
+    cursor = cursors.after_items([*filters.served, *ranked.items.tolist()]) if ranked.more else None
+    return Recommendations(
+        user=asked.user, personalized=ranked.personal, version=version, items=entries, next_cursor=cursor
+    )
+
+
+def because(view: View, reason: reasons.Reason) -> Because:
+    item = view.items[reason.item]
+    return Because(item=item.id, title=item.title, rating=as_written(reason.rating))
+
+
+def as_written(rating: float) -> float:
+    """The graph holds float32, in which 4.1 would come back as 4.099999904632568."""
+    return float(str(np.float32(rating)))

@@ -1,0 +1,1 @@
+"""Ratings, the live graph and side information, as arrays of indices."""

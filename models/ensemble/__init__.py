@@ -1,0 +1,1 @@
+"""One prediction from all the models: their blend, and its uncertainty."""

@@ -1,0 +1,161 @@
+"""A model bound to the live graph: predicted ratings, by index."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from tastegraph.models.arrays import Flags, Floats, Ints
+from tastegraph.models.data.graph import RatingGraph
+from tastegraph.models.data.scale import Scale
+from tastegraph.models.ensemble.blend import Blend, weigh
+from tastegraph.models.ensemble.calibration import Calibration
+from tastegraph.models.ensemble.evidence import weigh_evidence
+from tastegraph.models.ensemble.model import Model, Scorer
+from tastegraph.models.factors.network import Factors
+from tastegraph.models.igmc.starter import load_starter
+from tastegraph.models.kernels.compiling import kernel
+from tastegraph.models.pauses import Pausing
+
+Source = Literal["auto", "gcmc", "igmc", "starter", "fallback"]
+
+UNKNOWN = -1
+"""The index of a user or item that the graph does not hold."""
+_MARGIN, _MARGIN_OF_GAP = 0.025, 0.25
+"""How far from an end bending begins: this share of the scale, or of the way to the mean if that is less."""
+_EDGES_AT_ONCE, _EDGES_LIKE_A_NODE = 5000, 30
+COSTLY = frozenset({"igmc", "starter"})
+"""The members that need a subgraph for each pair."""
+_UNTUNED = Calibration()
+
+
+class Parts(NamedTuple):
+    names: list[str]
+    guesses: Floats
+    """[members, pairs], with NaN where a member has no guess."""
+    weights: Floats
+
+
+class Predictions(NamedTuple):
+    ratings: Floats
+    low: Floats
+    high: Floats
+    like: Floats
+    by_model: Flags
+    """False where no member had a guess, and the biases answered."""
+
+
+class Predictor:
+    def __init__(self, model: Model, graph: RatingGraph, scale: Scale, *, starter: bool = True) -> None:
+        """A model with no members answers by the `starter` model or, without that, by biases."""
+        self.model, self.graph, self.scale = model, graph, scale
+        members = model.members or ({"starter": load_starter()} if starter else {})
+        self.scorers: dict[str, Scorer] = {name: member.scorer(graph, scale) for name, member in members.items()}
+        self._blends = {name: Blend.even(name) for name in members} | {"auto": model.blend, "fallback": Blend()}
+        self._costly = {name for name, blend in self._blends.items() if COSTLY & blend.coefficients.keys()}
+        self._ends = float(scale.low), float(scale.high)
+        self._best = "auto" if model.blend.coefficients else next(iter(members), "fallback")
+
+    def source(self, model: str) -> Source:
+        """What answers for `model`: itself if it is trained, and otherwise the best there is."""
+        return model if model in self.scorers else self._best  # type: ignore[return-value]
+
+    def is_costly(self, model: str) -> bool:
+        """Whether each pair needs a subgraph."""
+        return self.source(model) in self._costly
+
+    def knows_by_features(self, user: int, model: str) -> bool:
+        """Whether `model` tells a user with no ratings from a stranger."""
+        factors = self.model.members.get("factors")
+        if not isinstance(factors, Factors) or "factors" not in self._blends[self.source(model)].coefficients:
+            return False
+        return user >= 0 and bool(factors.users.vocabulary.encode(self.graph.users.information, np.array([user])).nnz)
+
+    def warm(self) -> Pausing[None]:
+        """Compute the items' vectors ahead of their first use. In bulk, that costs a tenth as much."""
+        work = np.cumsum(self.graph.items.degree + _EDGES_LIKE_A_NODE) // _EDGES_AT_ONCE
+        for items in np.split(np.arange(len(work)), np.flatnonzero(np.diff(work)) + 1):
+            self.at_most(np.full(len(items), UNKNOWN), items, "auto")
+            yield
+
+    def parts(self, users: Ints, items: Ints, model: str = "auto") -> Parts:
+        return Parts(list(self._blends[self.source(model)].coefficients), *self._blend(users, items, model)[:2])
+
+    def rate(self, users: Ints, items: Ints, model: str = "auto") -> Floats:
+        return self._rate(users, items, model)[0]
+
+    def at_most(self, users: Ints, items: Ints, model: str) -> Floats:
+        """A bound on `rate` that needs no subgraphs."""
+        return self._rate(users, items, model, utmost=True)[0] + 1e-5 * (self.scale.high - self.scale.low)
+
+    def predict(self, users: Ints, items: Ints, model: str = "auto") -> Predictions:
+        ratings, by_model = self._rate(users, items, model)
+        calibration = self.model.calibrations.get(self.source(model), _UNTUNED)
+        evidence = weigh_evidence(self.graph, users, items, self.scale)
+        return Predictions(ratings, *calibration.apply(ratings, evidence, self.scale), by_model)
+
+    def _rate(self, users: Ints, items: Ints, model: str, *, utmost: bool = False) -> tuple[Floats, Flags]:
+        _, _, ratings, by_model, all_by_model = self._blend(users, items, model, utmost=utmost)
+        if not all_by_model:
+            evidence = weigh_evidence(self.graph, users[~by_model], items[~by_model], self.scale)
+            ratings[~by_model] = evidence.estimate.clip(*self.scale)
+        return ratings, by_model
+
+    def _blend(
+        self, users: Ints, items: Ints, model: str, *, utmost: bool = False
+    ) -> tuple[Floats, Floats, Floats, Flags, bool]:
+        """With `utmost`, members that need subgraphs are not asked, and are taken to give the highest rating."""
+        blend = self._blends[self.source(model)]
+        guesses = np.empty((len(blend.coefficients), len(users)))
+        for row, name in enumerate(blend.coefficients):
+            if name in COSTLY:
+                asked, guesses[row] = self._needs_subgraph(users, items, blend), np.nan
+                guesses[row, asked] = 1e30 if utmost else self.scorers[name].predict(users[asked], items[asked])
+            else:
+                guesses[row] = self.scorers[name].predict(users, items)
+        degrees = self.graph.users.rows.degree, self.graph.items.rows.degree
+        mean, _ = self.graph.moments(self.scale)
+        return guesses, *_combine(blend.table, guesses, users, items, *degrees, *self._ends, mean)
+
+    def _needs_subgraph(self, users: Ints, items: Ints, blend: Blend) -> Flags:
+        by_user, by_item = self.graph.users, self.graph.items
+        has_rated, was_rated = by_user.rows.degree[users] > 0, by_item.rows.degree[items] > 0
+        asked: Flags = has_rated & was_rated
+        if "factors" in blend.coefficients:
+            # IGMC has a view of a complete stranger too. Where there are features, it would only dilute them.
+            for pair in np.flatnonzero(has_rated ^ was_rated).tolist():
+                asked[pair] = not (by_user.knows(users[pair]) and by_item.knows(items[pair]))
+        return asked
+
+
+@kernel
+def _combine(
+    coefficients: Floats,
+    guesses: Floats,
+    users: Ints,
+    items: Ints,
+    user_degree: Ints,
+    item_degree: Ints,
+    low: float,
+    high: float,
+    mean: float,
+) -> tuple[Floats, Floats, Flags, bool]:
+    """Weights, ratings, where a member had a guess, and whether that is everywhere.
+
+    It bends the guesses into the scale. Cutting them off would tie the best items, and hide what a new rating does.
+    The bends keep clear of the mean, or where most ratings lie at one end they would move every guess away from it.
+    """
+    weights = weigh(coefficients, guesses, user_degree[users], item_degree[items])
+    ratings, by_model = np.zeros(len(users)), np.zeros(len(users), np.bool_)
+    below = max(min(_MARGIN * (high - low), _MARGIN_OF_GAP * (mean - low)), 1e-300)
+    above = max(min(_MARGIN * (high - low), _MARGIN_OF_GAP * (high - mean)), 1e-300)
+    for pair in range(len(users)):
+        for member in range(len(guesses)):
+            if weights[member, pair]:
+                inside = min(max(guesses[member, pair], low + below), high - above)
+                beyond = guesses[member, pair] - inside
+                margin = above if beyond > 0 else below
+                guesses[member, pair] = inside + beyond * margin / (margin + abs(beyond))
+                ratings[pair] += weights[member, pair] * guesses[member, pair]
+                by_model[pair] = True
+        ratings[pair] = min(max(ratings[pair], low), high)
+    return weights, ratings, by_model, bool(by_model.all())

@@ -1,0 +1,1 @@
+"""A Bayesian factor model, fitted by Gibbs sampling."""

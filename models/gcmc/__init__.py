@@ -1,0 +1,1 @@
+"""GC-MC: van den Berg, Kipf and Welling, "Graph Convolutional Matrix Completion", 2017."""

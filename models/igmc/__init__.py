@@ -1,0 +1,1 @@
+"""IGMC: Zhang and Chen, "Inductive Matrix Completion Based on Graph Neural Networks", 2020."""

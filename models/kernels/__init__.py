@@ -1,0 +1,1 @@
+"""Compiled building blocks: sparse products and top-k."""

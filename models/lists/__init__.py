@@ -1,0 +1,1 @@
+"""Top-k lists, similar items and the reasons for them."""

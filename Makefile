@@ -35,6 +35,7 @@ lint: .venv/dev.stamp
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 
 $(BIN)/python:
 	@$(PYTHON) -c "$$CHECK_PLATFORM"

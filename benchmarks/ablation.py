@@ -18,7 +18,6 @@ from tastegraph.models.lists.affinity import Affinity
 from tastegraph.models.lists.content import Content
 from tastegraph.models.lists.ranking import Lists, Wanted
 from tastegraph.models.lists.subject import Subject
-from tastegraph.models.pauses import finish
 
 
 def ablate(exam: Exam, **settings: Any) -> dict[str, float]:
@@ -41,7 +40,7 @@ def ablate(exam: Exam, **settings: Any) -> dict[str, float]:
             model, affinity=affinity, ranking=replace(model.ranking, **ranking), blend=Blend.even("factors")
         )
         lists = Lists(Predictor(trial, graph, exam.scale), Content(graph.items))
-        ranked = {u: finish(lists.rank(Subject(graph, view.user_keys[u]), Wanted(10))) for u in exam.liked}
+        ranked = {u: lists.rank(Subject(graph, view.user_keys[u]), Wanted(10)) for u in exam.liked}
         return exam.list_quality({u: [view.items[key].id for key in each.items] for u, each in ranked.items()})["ndcg"]
 
     figures = {f"without_{name}": error(weights * (np.array(names) != name)[:, None]) for name in names}

@@ -18,7 +18,6 @@ from tastegraph.models.lists.affinity import Affinity
 from tastegraph.models.lists.content import Content
 from tastegraph.models.lists.ranking import Lists, Wanted
 from tastegraph.models.lists.subject import Subject
-from tastegraph.models.pauses import finish
 
 
 def compile_kernels() -> None:
@@ -36,5 +35,5 @@ def compile_kernels() -> None:
     predictor = Predictor(Model(members, Blend.even(*members), {}, affinity, Ranking(0.1)), graph, Scale(1, 2))
     predictor.predict(np.array([1, UNKNOWN]), np.array([1, 1]))
     lists = Lists(predictor, Content(graph.items))
-    finish(lists.rank(Subject(graph, 1), Wanted(1)))
+    lists.rank(Subject(graph, 1), Wanted(1))
     lists.retriever.contributions(*graph.users.row(1), 1)

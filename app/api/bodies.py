@@ -16,9 +16,9 @@ from pydantic import TypeAdapter, ValidationError
 
 from tastegraph.app.api.fields import MAX_BATCH
 from tastegraph.app.errors import InvalidInput, TooLarge
+from tastegraph.app.live.pacing import pause
 from tastegraph.models.arrays import Ints
 from tastegraph.models.kernels.compiling import kernel
-from tastegraph.models.pauses import Pausing
 
 LARGE_BYTES = 64 * 2**10
 MAX_VALUES = 2_500_000
@@ -39,19 +39,19 @@ _QUOTE, _BACKSLASH, _COMMA, _OPEN_ARRAY, _CLOSE_ARRAY, _OPEN_OBJECT, _CLOSE_OBJE
 _NAME = re.compile(rb'\s{0,200}"([^"]{0,60})')
 
 
-def read_large(text: bytes, schema: TypeAdapter[Any]) -> Pausing[Any]:
+def read_large(text: bytes, schema: TypeAdapter[Any]) -> Any:
     text = text.removeprefix(codecs.BOM_UTF8)
-    yield
+    pause()
     cuts = _cuts(text)
-    yield
+    pause()
     if not cuts:
         value = _parsed(text, 0, len(text))
-        yield
+        pause()
         return checked(schema, value, "body")
     rows: list[Any] = []
     for start, end in zip([0, *cuts], [*cuts, len(text)], strict=True):
         rows += checked(schema, _parsed(text, start, end), "body", first_row=len(rows))
-        yield
+        pause()
     return rows
 
 

@@ -10,6 +10,7 @@ import inspect
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 from fastapi import Request, Response
@@ -64,7 +65,7 @@ class Express:
                     given[name] = bodies.checked(schema, match[name], "path", name)
                 text = await request.body()
                 if len(text) > bodies.LARGE_BYTES:
-                    given["body"] = await paced(bodies.read_large(text, way.body))
+                    given["body"] = await paced(partial(bodies.read_large, text, way.body))
                 else:
                     try:
                         given["body"] = way.body.validate_python(from_json(text))

@@ -20,6 +20,7 @@ from tastegraph.app.live.catalogue import Filters
 from tastegraph.app.live.group_commit import GroupCommit
 from tastegraph.app.live.live_error import SAMPLES_A_SECOND, LiveError
 from tastegraph.app.live.mirror import Mirror
+from tastegraph.app.live.pacing import paced
 from tastegraph.app.live.view import View
 from tastegraph.app.live.watchdog import Watchdog
 from tastegraph.app.runtime import memory
@@ -72,7 +73,7 @@ class Service:
         return changed
 
     async def predict(self, pairs: Sequence[tuple[str, str]], model: ModelName) -> list[Prediction]:
-        answers = await scoring.predict(await self.mirror.fresh(), pairs, model)
+        answers = await paced(partial(scoring.predict, await self.mirror.fresh(), pairs, model))
         fallbacks = sum(answer.model == "fallback" for answer in answers)
         self.metrics.by_fallback.inc(fallbacks)
         self.metrics.by_model.inc(len(answers) - fallbacks)
@@ -89,7 +90,7 @@ class Service:
 
     async def recommend_json(self, asked: scoring.ListRequest) -> bytes:
         async def compute(view: View) -> tuple[BaseModel, bool]:
-            answer = await scoring.recommend(view, asked)
+            answer = await paced(partial(scoring.recommend, view, asked))
             # A list that has run out would be wrong as soon as anyone rates a new item.
             return answer, answer.next_cursor is not None or len(asked.filters.served) + len(answer.items) >= MAX_SERVED
 
@@ -97,7 +98,7 @@ class Service:
 
     async def similar_json(self, item: str, k: int, filters: Filters) -> bytes:
         async def compute(view: View) -> tuple[BaseModel, bool]:
-            answer = await scoring.similar(view, item, k, filters)
+            answer = await paced(partial(scoring.similar, view, item, k, filters))
             return answer, len(answer.items) == k
 
         return await self._cached(repr(("similar", k, *filters)), "", item, compute)
@@ -107,10 +108,10 @@ class Service:
         for number, (_, rating) in enumerate(unsaved):
             if not view.state.scale.holds(rating):
                 raise InvalidInput(f"ratings[{number}].rating: {outside(rating, view.state.scale)}")
-        return await scoring.recommend(view, asked._replace(ratings=dict(unsaved)))
+        return await paced(partial(scoring.recommend, view, asked._replace(ratings=dict(unsaved))))
 
     async def explain(self, user: str, item: str, model: ModelName, *, influence: bool) -> Explanation:
-        return await explaining.explain(await self.mirror.fresh(), user, item, model, influence)
+        return await paced(partial(explaining.explain, await self.mirror.fresh(), user, item, model, influence))
 
     async def activity(self) -> Activity:
         return await self._counts.submit(None)
@@ -152,7 +153,7 @@ class Service:
 
     async def _predict_pairs(self, model: ModelName, pairs: list[tuple[str, str]]) -> list[Prediction]:
         """Score concurrent single predictions as one batch. Each caller has already freshened the view."""
-        return await scoring.predict(self.mirror.view, pairs, model)
+        return await paced(partial(scoring.predict, self.mirror.view, pairs, model))
 
 
 @asynccontextmanager

@@ -1,6 +1,5 @@
 """Scoring models through the code that serves, beside the baselines."""
 
-import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -53,16 +52,16 @@ class Examiner:
         for number, (row, (model, name)) in enumerate(asked.items(), 1):
             if view.active.model is not model:
                 view = View(train, Active(model=model))
-            rows[row] = self._measure(*asyncio.run(self._ask(view, name)))
+            rows[row] = self._measure(*self._ask(view, name))
             progress(number / len(asked))
         for row, baseline in fit_baselines(train.ratings, train.nodes, train.state.scale).items():
             rows[row] = self._measure(baseline.predict(self._users, self._items), self._lists_of(baseline))
         counts = {"train_ratings": len(train.ratings), "test_ratings": len(self._users)}
         return counts | {"list_users": len(self._relevant), "models": rows}
 
-    async def _ask(self, view: View, model: ModelName) -> tuple[Floats, dict[str, list[str]]]:
-        predictions = await scoring.predict(view, self._split.pairs, model)
-        lists = {user: await scoring.recommend(view, scoring.ListRequest(user, K, model)) for user in self._relevant}
+    def _ask(self, view: View, model: ModelName) -> tuple[Floats, dict[str, list[str]]]:
+        predictions = scoring.predict(view, self._split.pairs, model)
+        lists = {user: scoring.recommend(view, scoring.ListRequest(user, K, model)) for user in self._relevant}
         guesses = np.array([prediction.rating for prediction in predictions])
         return guesses, {user: [entry.item for entry in listed.items] for user, listed in lists.items()}
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tastegraph.app.domain.descriptions import Description
+from tastegraph.app.live.pacing import pause
 from tastegraph.models.arrays import Ints
 from tastegraph.models.lists.ranking import Eligible
-from tastegraph.models.pauses import Pausing, finish
 
 
 class Filters(NamedTuple):
@@ -45,9 +45,14 @@ class _Categories:
         if names or key in self._indexed or key in self._pending:
             self._pending[key] = names
 
-    def index(self) -> Pausing[None]:
-        pairs = 0
+    def index(self) -> None:
         while self._pending:
+            self.index_some()
+            pause()
+
+    def index_some(self) -> None:
+        pairs = 0
+        while self._pending and pairs < _INDEXED_AT_ONCE:
             key, new = self._pending.popitem()
             old, self._indexed[key] = self._indexed.get(key, ()), new
             if old != new:
@@ -59,9 +64,7 @@ class _Categories:
                     self._members[name][key] = None
                 for name in (*old, *new) if self._arrays else ():
                     self._arrays.pop(name, None)
-            if (pairs := pairs + 1 + len(old) + len(new)) >= _INDEXED_AT_ONCE:
-                pairs = 0
-                yield
+            pairs += 1 + len(old) + len(new)
 
     def in_any(self, names: Iterable[str]) -> Ints:
         wanted = frozenset(names)
@@ -96,7 +99,7 @@ class Catalogue:
         self._unlisted, self._num_items = set[int](), 0
         self._unlisted_keys = _keys(())
         self.update(users, {key: items.get(key) for key in range(num_items)})
-        finish(self.categories.index())
+        self.categories.index()
 
     def update(self, users: Mapping[int, Description | None], items: Mapping[int, Description | None]) -> None:
         """None stands for one that was deleted."""
@@ -110,7 +113,7 @@ class Catalogue:
             self._unlisted ^= flipped
             self._unlisted_keys = _keys(self._unlisted)
         # All of any ordinary edit.
-        next(self.categories.index(), None)
+        self.categories.index_some()
         self._num_items = max(self._num_items, max(items, default=-1) + 1)
 
     @property

@@ -13,7 +13,6 @@ from tastegraph.app.live.view import Active, Update, View
 from tastegraph.app.live.watchdog import Watchdog
 from tastegraph.app.runtime.metrics import Metrics
 from tastegraph.app.storage.database import Database
-from tastegraph.models.pauses import finish
 
 
 class Mirror:
@@ -26,7 +25,7 @@ class Mirror:
         with database.read() as connection:
             self.view = View.read(connection, device, Active())
         self._warmed = weakref.ref(self.view.lists.predictor)
-        finish(self.view.lists.predictor.warm())
+        self.view.lists.predictor.warm()
 
     def fresh(self) -> asyncio.Future[View]:
         """A view that holds every write acknowledged before this call."""
@@ -41,16 +40,12 @@ class Mirror:
     async def warm(self) -> None:
         """Prepare a new model, in a fifth of the loop's time."""
         if (predictor := self.view.lists.predictor) is not self._warmed():
-            self._warmed, started = weakref.ref(predictor), time.perf_counter()
-            for _ in predictor.warm():
-                await asyncio.sleep(4 * (time.perf_counter() - started))
-                if predictor is not self.view.lists.predictor:
-                    break
-                started = time.perf_counter()
+            self._warmed = weakref.ref(predictor)
+            await paced(lambda: predictor.warm(lambda: predictor is self.view.lists.predictor), rest=4)
 
     async def index(self) -> None:
         """Finish indexing the categories of a bulk edit."""
-        await paced(self.view.catalogue.categories.index())
+        await paced(self.view.catalogue.categories.index)
 
     async def close(self) -> None:
         await self._checks.drain()

@@ -12,6 +12,7 @@ from sqlalchemy import Connection
 from tastegraph.app.domain.descriptions import Description
 from tastegraph.app.errors import InvalidInput, NotFound
 from tastegraph.app.live.catalogue import Catalogue
+from tastegraph.app.live.pacing import pause
 from tastegraph.app.storage import versions
 from tastegraph.app.storage.catalogue import ITEMS, USERS, read_described
 from tastegraph.app.storage.revisions import Change, State, changes_since, read_state
@@ -66,7 +67,7 @@ class View:
         self.items = self.catalogue.items
         self.graph = RatingGraph(snapshot.ratings, snapshot.nodes)
         self._content = Content(self.graph.items)
-        self.lists = Lists(Predictor(active.model, self.graph, state.scale), self._content)
+        self.lists = Lists(Predictor(active.model, self.graph, state.scale, pause=pause), self._content)
         self._tokens = OrderedDict({state.revision: state.token})
         self._all_changed_at = state.revision
         self._user_changed_at = np.zeros(state.user_keys, np.int64)
@@ -137,7 +138,7 @@ class View:
         while len(self._tokens) > _REMEMBERED_REVISIONS:
             self._tokens.popitem(last=False)
         if update.active is not self.active or state.scale != self.state.scale:
-            self.lists = Lists(Predictor(update.active.model, self.graph, state.scale), self._content)
+            self.lists = Lists(Predictor(update.active.model, self.graph, state.scale, pause=pause), self._content)
             self.active, self._all_changed_at = update.active, state.revision
         self.state = state
 

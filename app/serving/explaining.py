@@ -3,39 +3,33 @@
 import numpy as np
 
 from tastegraph.app.domain.answers import Edge, Explanation, Influence, Level, Node, Part, Subgraph
-from tastegraph.app.live.pacing import paced
 from tastegraph.app.live.view import View
-from tastegraph.app.serving.scoring import as_written, because, predictions
+from tastegraph.app.serving.scoring import as_written, because, predict
 from tastegraph.models.config import ModelName
 from tastegraph.models.ensemble.predictor import UNKNOWN, Predictor
 from tastegraph.models.gcmc.network import GCMCScorer
 from tastegraph.models.lists import reasons
 from tastegraph.models.lists.subject import Subject
-from tastegraph.models.pauses import Pausing
 
 _RAISING_SHOWN, _LOWERING_SHOWN = 5, 3
 
 
-async def explain(view: View, user: str, item: str, model: ModelName, influence: bool) -> Explanation:
-    return await paced(_explanation(view, user, item, model, influence))
-
-
-def _explanation(view: View, user: str, item: str, model: ModelName, influence: bool) -> Pausing[Explanation]:
+def explain(view: View, user: str, item: str, model: ModelName, influence: bool) -> Explanation:
     lists, keys = view.lists, (view.user_keys.get(user, UNKNOWN), view.item_keys.get(item, UNKNOWN))
-    (prediction,) = yield from predictions(view, [(user, item)], model)
+    (prediction,) = predict(view, [(user, item)], model)
     names, guesses, weights = lists.predictor.parts(np.array(keys[:1]), np.array(keys[1:]), model)
     parts = [
         Part(model=name, rating=guess, weight=weight)
         for name, guess, weight in zip(names, guesses[:, 0], weights[:, 0], strict=True)
         if weight
     ]
-    found = yield from reasons.for_rating(lists, Subject(view.graph, keys[0]), keys[1], model)
+    found = reasons.for_rating(lists, Subject(view.graph, keys[0]), keys[1], model)
     shown = [reason for reason in found[:_RAISING_SHOWN] if reason.effect > 0]
     shown += [reason for reason in found[-_LOWERING_SHOWN:] if reason.effect < 0]
     excerpt = reasons.excerpt(view.graph, *keys, [reason.item for reason in shown])
     subgraph = _subgraph(view, user, item, excerpt)
     if influence:
-        effects = yield from reasons.for_edges(lists.predictor, excerpt, model)
+        effects = reasons.for_edges(lists.predictor, excerpt, model)
         for edge, effect in zip(subgraph.edges, effects, strict=True):
             edge.effect = effect
     return Explanation(

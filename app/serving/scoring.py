@@ -7,7 +7,7 @@ import numpy as np
 
 from tastegraph.app.domain.answers import Because, ListedItem, Prediction, Recommendations, Similar, SimilarItem
 from tastegraph.app.live.catalogue import Filters
-from tastegraph.app.live.pacing import paced
+from tastegraph.app.live.pacing import pause
 from tastegraph.app.live.view import View
 from tastegraph.app.serving import cursors
 from tastegraph.models.config import ModelName, RankBy
@@ -15,7 +15,6 @@ from tastegraph.models.ensemble.predictor import UNKNOWN
 from tastegraph.models.lists import reasons
 from tastegraph.models.lists.ranking import Wanted, slice_size
 from tastegraph.models.lists.subject import Subject
-from tastegraph.models.pauses import Pausing
 
 _REASONS_SHOWN = 3
 
@@ -31,7 +30,7 @@ class ListRequest(NamedTuple):
     """They overlay the user's stored ones, and count only for items that exist."""
 
 
-def predictions(view: View, pairs: Sequence[tuple[str, str]], model: ModelName) -> Pausing[list[Prediction]]:
+def predict(view: View, pairs: Sequence[tuple[str, str]], model: ModelName) -> list[Prediction]:
     predictor, graph, version = view.lists.predictor, view.graph, view.active.version
     source, size, answers = predictor.source(model), slice_size(predictor, model), []
     for start in range(0, len(pairs), size):
@@ -55,26 +54,31 @@ def predictions(view: View, pairs: Sequence[tuple[str, str]], model: ModelName) 
                 )
             )
         if start + size < len(pairs):
-            yield
+            pause()
     return answers
 
 
-async def predict(view: View, pairs: Sequence[tuple[str, str]], model: ModelName) -> list[Prediction]:
-    return await paced(predictions(view, pairs, model))
-
-
-async def recommend(view: View, asked: ListRequest) -> Recommendations:
+def recommend(view: View, asked: ListRequest) -> Recommendations:
     keys = view.item_keys
     unsaved = {keys[item]: rating for item, rating in (asked.ratings or {}).items() if item in keys}
     subject = Subject(view.graph, view.user_keys.get(asked.user or "", UNKNOWN), unsaved)
-    return await paced(_recommendations(view, subject, asked), subject.present)
+    if not unsaved:
+        return _recommendations(view, subject, asked)
+    # Nobody else may see the graph while it holds these ratings.
+    predictor = view.lists.predictor
+    predictor.pause = lambda: None
+    try:
+        with subject.present():
+            return _recommendations(view, subject, asked)
+    finally:
+        predictor.pause = pause
 
 
-async def similar(view: View, item: str, k: int, filters: Filters) -> Similar:
+def similar(view: View, item: str, k: int, filters: Filters) -> Similar:
     key = view.item_keys.get(item, UNKNOWN)
     if not view.graph.items.knows(key):
         return Similar(items=[])
-    keys, scores = await paced(view.lists.similar(key, k, view.catalogue.eligible(filters)))
+    keys, scores = view.lists.similar(key, k, view.catalogue.eligible(filters))
     return Similar(
         items=[
             SimilarItem(item=each.id, score=score, title=each.title, categories=each.categories or [])
@@ -83,18 +87,18 @@ async def similar(view: View, item: str, k: int, filters: Filters) -> Similar:
     )
 
 
-def _recommendations(view: View, subject: Subject, asked: ListRequest) -> Pausing[Recommendations]:
+def _recommendations(view: View, subject: Subject, asked: ListRequest) -> Recommendations:
     lists, version, filters = view.lists, view.active.version, asked.filters
     wanted = Wanted(
         asked.k, asked.model, asked.rank_by, view.catalogue.eligible(filters), filters.candidates is not None
     )
-    ranked = yield from lists.rank(subject, wanted)
+    ranked = lists.rank(subject, wanted)
     entries = []
     for key, score, rating, affinity in zip(*(column.tolist() for column in ranked[:4]), strict=True):
         item = view.items[key]
         entry = ListedItem(item=item.id, score=score, rating=rating, title=item.title, categories=item.categories or [])
         if asked.explain:
-            found = yield from reasons.for_entry(lists, subject, key, affinity, asked.model, asked.rank_by)
+            found = reasons.for_entry(lists, subject, key, affinity, asked.model, asked.rank_by)
             entry.because = [because(view, reason) for reason in found[:_REASONS_SHOWN]]
         entries.append(entry)
     cursor = cursors.after_items([*filters.served, *ranked.items.tolist()]) if ranked.more else None

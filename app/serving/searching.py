@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 
 from tastegraph.app.domain.descriptions import Description
+from tastegraph.app.live.pacing import pause
 from tastegraph.app.live.view import View
-from tastegraph.models.pauses import Pausing
 
 _SHOWN, _AT_ONCE = 12, 1000
 
@@ -21,7 +21,7 @@ class Found:
     ratings: int
 
 
-def search(view: View, kind: Literal["user", "item"], text: str) -> Pausing[list[Found]]:
+def search(view: View, kind: Literal["user", "item"], text: str) -> list[Found]:
     """An exact id first, then the most rated of those that hold every word. It stops as soon as it has enough."""
     catalogue, side = view.catalogue, view.graph.users if kind == "user" else view.graph.items
     keys, ids = (view.user_keys, catalogue.user_ids) if kind == "user" else (view.item_keys, catalogue.item_ids)
@@ -35,7 +35,7 @@ def search(view: View, kind: Literal["user", "item"], text: str) -> Pausing[list
         found.update(group)
         if len(found) >= _SHOWN:
             break
-        yield
+        pause()
     best = [(described.get(key) or Description(id), key) for key, id in islice(found.items(), _SHOWN)]
     return [Found(node.id, node.title, node.categories or [], int(side.degree[key])) for node, key in best]
 

@@ -1,5 +1,6 @@
 """A model bound to the live graph: predicted ratings, by index."""
 
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -14,7 +15,6 @@ from tastegraph.models.ensemble.model import Model, Scorer
 from tastegraph.models.factors.network import Factors
 from tastegraph.models.igmc.starter import load_starter
 from tastegraph.models.kernels.compiling import kernel
-from tastegraph.models.pauses import Pausing
 
 Source = Literal["auto", "gcmc", "igmc", "starter", "fallback"]
 
@@ -45,9 +45,20 @@ class Predictions(NamedTuple):
 
 
 class Predictor:
-    def __init__(self, model: Model, graph: RatingGraph, scale: Scale, *, starter: bool = True) -> None:
-        """A model with no members answers by the `starter` model or, without that, by biases."""
-        self.model, self.graph, self.scale = model, graph, scale
+    def __init__(
+        self,
+        model: Model,
+        graph: RatingGraph,
+        scale: Scale,
+        *,
+        starter: bool = True,
+        pause: Callable[[], None] = lambda: None,
+    ) -> None:
+        """A model with no members answers by the `starter` model or, without that, by biases.
+
+        Long work calls `pause` every few milliseconds. The caller may then do something else, and write to the graph.
+        """
+        self.model, self.graph, self.scale, self.pause = model, graph, scale, pause
         members = model.members or ({"starter": load_starter()} if starter else {})
         self.scorers: dict[str, Scorer] = {name: member.scorer(graph, scale) for name, member in members.items()}
         self._blends = {name: Blend.even(name) for name in members} | {"auto": model.blend, "fallback": Blend()}
@@ -70,12 +81,14 @@ class Predictor:
             return False
         return user >= 0 and bool(factors.users.vocabulary.encode(self.graph.users.information, np.array([user])).nnz)
 
-    def warm(self) -> Pausing[None]:
-        """Compute the items' vectors ahead of their first use. In bulk, that costs a tenth as much."""
+    def warm(self, wanted: Callable[[], bool] = lambda: True) -> None:
+        """Compute the items' vectors ahead of their use, for as long as that is `wanted`. In bulk it costs a tenth."""
         work = np.cumsum(self.graph.items.degree + _EDGES_LIKE_A_NODE) // _EDGES_AT_ONCE
         for items in np.split(np.arange(len(work)), np.flatnonzero(np.diff(work)) + 1):
             self.at_most(np.full(len(items), UNKNOWN), items, "auto")
-            yield
+            self.pause()
+            if not wanted():
+                return
 
     def parts(self, users: Ints, items: Ints, model: str = "auto") -> Parts:
         return Parts(list(self._blends[self.source(model)].coefficients), *self._blend(users, items, model)[:2])

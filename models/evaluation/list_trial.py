@@ -14,7 +14,6 @@ from tastegraph.models.lists.content import Content
 from tastegraph.models.lists.ranking import Lists, Wanted
 from tastegraph.models.lists.subject import Subject
 from tastegraph.models.optimisation.budget import Budget
-from tastegraph.models.pauses import finish
 
 _FEWEST_USERS, _MOST_USERS, _USERS_A_SECOND = 30, 4000, 200
 _DEPTH = 30
@@ -35,7 +34,7 @@ class ListTrial:
         """Each user's NDCG."""
         lists = Lists(Predictor(model, self._graph, self._scale, starter=False), self._content)
         wanted = Wanted(_DEPTH, lists.weigher("auto"))
-        ranked = (finish(lists.rank(Subject(self._graph, user), wanted)).items for user in self._relevant)
+        ranked = (lists.rank(Subject(self._graph, user), wanted).items for user in self._relevant)
         return np.array(
             [ndcg(items.tolist(), liked, _DEPTH) for items, liked in zip(ranked, self._relevant.values(), strict=True)]
         )

@@ -12,7 +12,6 @@ from tastegraph.models.kernels.top_k import fair_top, top
 from tastegraph.models.lists.content import Content
 from tastegraph.models.lists.retrieval import Retriever, positive
 from tastegraph.models.lists.subject import Subject
-from tastegraph.models.pauses import Pausing
 
 _SPARE = 50
 """How many more items than asked for are weighed at first."""
@@ -72,21 +71,21 @@ class Lists:
             return model
         return next((name for name in ("factors", "gcmc") if name in self.predictor.scorers), model)
 
-    def rank(self, subject: Subject, wanted: Wanted) -> Pausing[Ranked]:
+    def rank(self, subject: Subject, wanted: Wanted) -> Ranked:
         """The best `k` eligible items that the subject has not rated."""
         history, given = subject.history()
         affinity = wanted.eligible.restrict(self.retriever.affinities(history, given))
         weigher = self.weigher(wanted.model, wanted.rank_by)
         personal = len(history) > 0 or self.predictor.knows_by_features(subject.user, weigher)
         if wanted.eligible.min_rating is None:
-            items, scores, ratings, more = yield from self._best(subject, wanted, affinity)
+            items, scores, ratings, more = self._best(subject, wanted, affinity)
             if weigher != wanted.model:
-                ratings = yield from self._rate(subject, items, wanted.model)
+                ratings = self._rate(subject, items, wanted.model)
         else:
-            items, scores, ratings, more = yield from self._best_above(subject, wanted, affinity.copy())
+            items, scores, ratings, more = self._best_above(subject, wanted, affinity.copy())
         return Ranked(items, scores, ratings, affinity[items], personal, more)
 
-    def similar(self, item: int, k: int, eligible: Eligible) -> Pausing[tuple[Ints, Floats]]:
+    def similar(self, item: int, k: int, eligible: Eligible) -> tuple[Ints, Floats]:
         """`min_rating` applies to the rating that a stranger is predicted to give."""
         least = eligible.min_rating
         scores = self.retriever.similarities(
@@ -97,13 +96,13 @@ class Lists:
             done = found = 0
             while found < k and done < len(order):
                 items = order[done : 2 * done + k]
-                passed, _ = yield from self._reaching(stranger, items, "auto", least)
+                passed, _ = self._reaching(stranger, items, "auto", least)
                 scores[np.delete(items, passed)] = -np.inf
                 done, found = done + len(items), found + len(passed)
         best = fair_top(scores, k, item)
         return best, scores[best]
 
-    def _best(self, subject: Subject, wanted: Wanted, affinity: Floats) -> Pausing[_Found]:
+    def _best(self, subject: Subject, wanted: Wanted, affinity: Floats) -> _Found:
         """With the weigher's ratings.
 
         Relevance never exceeds affinity, so weighing goes only as deep as an item could still enter the list. The
@@ -115,7 +114,7 @@ class Lists:
             deepest, growth = k + _COSTLY_DEPTH * _SMALL_GRAPH // max(self.predictor.graph.count, _SMALL_GRAPH), 2
         salt = int(subject.graph.users.row(subject.user)[0].sum())
         items = fair_top(affinity, len(affinity) if wanted.weigh_all else k + _SPARE, salt)
-        ratings = yield from self._rate(subject, items, weigher)
+        ratings = self._rate(subject, items, weigher)
         while True:
             pulls = affinity[items]
             scores = ratings if wanted.rank_by == "rating" else self.retriever.relevance(pulls, ratings)
@@ -127,11 +126,11 @@ class Lists:
                 break
             items, ratings = (
                 np.append(items, deeper),
-                np.append(ratings, (yield from self._rate(subject, deeper, weigher))),
+                np.append(ratings, self._rate(subject, deeper, weigher)),
             )
         return items[best], scores[best], ratings[best], len(items) > k
 
-    def _best_above(self, subject: Subject, wanted: Wanted, affinity: Floats) -> Pausing[_Found]:
+    def _best_above(self, subject: Subject, wanted: Wanted, affinity: Floats) -> _Found:
         """Go down the ranking, in pages that double, until `k` items reach the least rating."""
         k, least, model = wanted.k, wanted.eligible.min_rating, wanted.model
         assert least is not None
@@ -140,24 +139,24 @@ class Lists:
         enough = _count(affinity) if wanted.weigh_all else k + _SPARE * by_rating
         page, found = wanted._replace(k=enough or 1, rank_by="relevance"), [(np.zeros(0, int), *np.zeros((2, 0)))]
         while sum(len(part[0]) for part in found) < enough and _count(affinity) and least <= self.predictor.scale.high:
-            items, scores, ratings, _ = yield from self._best(subject, page, affinity)
+            items, scores, ratings, _ = self._best(subject, page, affinity)
             affinity[items] = -np.inf
             if self.weigher(model) == model:
                 passed: Ints = np.flatnonzero(ratings >= least)
                 ratings = ratings[passed]
             else:
-                passed, ratings = yield from self._reaching(subject, items, model, least)
+                passed, ratings = self._reaching(subject, items, model, least)
             found.append((items[passed], ratings if by_rating else scores[passed], ratings))
             page = page._replace(k=2 * page.k)
         items, scores, ratings = map(np.concatenate, zip(*found, strict=True))
         best = top(scores, k)
         return items[best], scores[best], ratings[best], len(items) > k or (len(items) == k and _count(affinity) > 0)
 
-    def _reaching(self, subject: Subject, items: Ints, model: str, least: float) -> Pausing[tuple[Ints, Floats]]:
+    def _reaching(self, subject: Subject, items: Ints, model: str, least: float) -> tuple[Ints, Floats]:
         """The positions of the items whose rating is at least `least`, and those ratings."""
-        bounds = yield from self._rate(subject, items, model, _CHEAP_SLICE, self.predictor.at_most)
+        bounds = self._rate(subject, items, model, _CHEAP_SLICE, self.predictor.at_most)
         hopeful = np.flatnonzero(bounds >= least)
-        ratings = yield from self._rate(subject, items[hopeful], model)
+        ratings = self._rate(subject, items[hopeful], model)
         return hopeful[ratings >= least], ratings[ratings >= least]
 
     def _rate(
@@ -167,14 +166,14 @@ class Lists:
         model: str,
         size: int | None = None,
         rate: Callable[[Ints, Ints, str], Floats] | None = None,
-    ) -> Pausing[Floats]:
+    ) -> Floats:
         ratings, size = np.empty(len(items)), size or slice_size(self.predictor, model)
         for start in range(0, len(items), size):
             if start:
-                yield
+                self.predictor.pause()
             part = items[start : start + size]
             ratings[start : start + size] = (rate or self.predictor.rate)(np.full(len(part), subject.user), part, model)
-        yield
+        self.predictor.pause()
         return ratings
 
 

@@ -17,7 +17,6 @@ from tastegraph.models.factors.network import FactorScorer
 from tastegraph.models.kernels.top_k import by_lot, top
 from tastegraph.models.lists.ranking import Lists
 from tastegraph.models.lists.subject import Subject
-from tastegraph.models.pauses import Pausing
 
 _TRIED_FOR_A_RATING, _TRIED_FOR_A_LIST = 48, 8
 _SHOWN_NODES, _COMPARED_RATERS = 12, 200
@@ -39,16 +38,14 @@ class Excerpt(NamedTuple):
     """Positions in `users` and `items`, and the rating."""
 
 
-def for_rating(lists: Lists, subject: Subject, item: int, model: str) -> Pausing[list[Reason]]:
+def for_rating(lists: Lists, subject: Subject, item: int, model: str) -> list[Reason]:
     """The ratings that move a predicted rating, from the one that raises it most to the one that lowers it most."""
     history, ratings = subject.history()
     suspects = top(np.abs(_pull(lists, history, ratings, item)), _TRIED_FOR_A_RATING)
-    return (yield from _measure(lists.predictor, subject, item, model, suspects, lambda _, rating: rating))
+    return _measure(lists.predictor, subject, item, model, suspects, lambda _, rating: rating)
 
 
-def for_entry(
-    lists: Lists, subject: Subject, item: int, affinity: float, model: str, rank_by: RankBy
-) -> Pausing[list[Reason]]:
+def for_entry(lists: Lists, subject: Subject, item: int, affinity: float, model: str, rank_by: RankBy) -> list[Reason]:
     """The ratings that raise an item's score in a list, the strongest first."""
     history, ratings = subject.history()
     suspects = top(_pull(lists, history, ratings, item), _TRIED_FOR_A_LIST // (1 if rank_by == "rating" else 2))
@@ -61,18 +58,18 @@ def for_entry(
         left = np.array([affinity - (0 if without is None else parts[without])])
         return rating if rank_by == "rating" else lists.retriever.relevance(left, rating)
 
-    reasons = yield from _measure(lists.predictor, subject, item, lists.weigher(model, rank_by), suspects, score)
+    reasons = _measure(lists.predictor, subject, item, lists.weigher(model, rank_by), suspects, score)
     return [reason for reason in reasons if reason.effect > 0]
 
 
-def for_edges(predictor: Predictor, shown: Excerpt, model: str) -> Pausing[list[float]]:
+def for_edges(predictor: Predictor, shown: Excerpt, model: str) -> list[float]:
     """How much lower the pair's predicted rating would be without each edge."""
     pair = np.array(shown.users[:1]), np.array(shown.items[:1])
     effects, whole = [], predictor.rate(*pair, model)[0]
     for user, item, _ in shown.edges:
         with predictor.graph.supposing(shown.users[user], {shown.items[item]: None}):
             effects.append(float(whole - predictor.rate(*pair, model)[0]))
-        yield
+        predictor.pause()
     return effects
 
 
@@ -114,7 +111,7 @@ def _measure(
     model: str,
     suspects: Ints,
     score: Callable[[int | None, Floats], Floats],
-) -> Pausing[list[Reason]]:
+) -> list[Reason]:
     def answer(without: int | None) -> float:
         return float(score(without, predictor.rate(np.array([subject.user]), np.array([item]), model))[0])
 
@@ -124,5 +121,5 @@ def _measure(
         rated = int(history[position])
         with predictor.graph.supposing(subject.user, {rated: None}):
             reasons.append(Reason(rated, float(ratings[position]), whole - answer(position)))
-        yield
+        predictor.pause()
     return sorted(reasons, key=lambda reason: -reason.effect)

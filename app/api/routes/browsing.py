@@ -70,7 +70,8 @@ async def search(
     text: Annotated[str, Query(max_length=MAX_ID_LENGTH, examples=["pale doll"])] = "",
 ) -> Search:
     """Users or items whose id or title holds every word, the most rated first."""
-    return Search(found=await paced(searching.search(await service_of(request).mirror.fresh(), kind, text)))
+    view = await service_of(request).mirror.fresh()
+    return Search(found=await paced(lambda: searching.search(view, kind, text)))
 
 
 @router.get("/history")

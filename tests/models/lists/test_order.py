@@ -13,7 +13,6 @@ from tastegraph.models.lists.content import Content
 from tastegraph.models.lists.ranking import Eligible, Lists, Wanted
 from tastegraph.models.lists.reasons import excerpt
 from tastegraph.models.lists.subject import Subject
-from tastegraph.models.pauses import finish
 from tests.models.conftest import STARS
 
 USERS, ITEMS = 200, 600
@@ -31,13 +30,13 @@ def lists_of(graph):
 
 
 def similar(lists, item, k=10):
-    return finish(lists.similar(item, k, Eligible()))[0].tolist()
+    return lists.similar(item, k, Eligible())[0].tolist()
 
 
 def for_visitor(lists, item, k=10, eligible=None):
     visitor = Subject(lists.predictor.graph, -1, {item: 5})
     with visitor.present():
-        return finish(lists.rank(visitor, Wanted(k, eligible=eligible or Eligible()))).items.tolist()
+        return lists.rank(visitor, Wanted(k, eligible=eligible or Eligible())).items.tolist()
 
 
 def commonest(answers):

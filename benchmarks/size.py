@@ -157,8 +157,8 @@ def measure(name: str, folder: Path, share: float, settings: dict[str, Any]) -> 
     command("models", "export", 1, folder / "model", **settings)
     command("models", "import", folder / "model", **settings)
     model = checkpoints.read_file(folder / "model", checkpoints.CPU).model
-    figures["IGMC is in the blend"] = "igmc" in model.blend.coefficients
-    figures["Items with list weights, %"] = 100 * float(model.affinity.is_trained(items).mean())
+    figures["IGMC is in the blend"] = "igmc" in model.ensemble.blend.coefficients
+    figures["Items with list weights, %"] = 100 * float(model.lists.affinity.is_trained(items).mean())
     figures["`--help`, s"], _ = command("--help")
     started = time.monotonic()
     with serving(**settings, cache_ttl="0") as client:

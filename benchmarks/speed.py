@@ -14,7 +14,6 @@ import torch
 from torch.nn import functional
 
 from benchmarks.stock import StockExtractor, StockGCMC, StockIGMC
-from tastegraph.models.config import GCMCConfig, IGMCConfig
 from tastegraph.models.data.graph import Nodes, RatingGraph
 from tastegraph.models.data.levels import Levels
 from tastegraph.models.data.ratings import Ratings
@@ -22,9 +21,12 @@ from tastegraph.models.data.scale import Scale
 from tastegraph.models.data.synthetic import generate
 from tastegraph.models.devices import resolve_device
 from tastegraph.models.gcmc import objective as gcmc_objective
+from tastegraph.models.gcmc.config import GCMCConfig
 from tastegraph.models.gcmc.network import GCMC
 from tastegraph.models.igmc import objective as igmc_objective
+from tastegraph.models.igmc.config import IGMCConfig
 from tastegraph.models.igmc.network import IGMC, SubgraphNetwork
+from tastegraph.models.igmc.scorer import IGMCScorer
 
 Work = Callable[[], object]
 Race = tuple[str, int, Work, Work]
@@ -39,7 +41,7 @@ def igmc_races(name: str, config: IGMCConfig, ratings: Ratings, nodes: Nodes, de
     levels, graph, rng = Levels.fit(ratings.values), RatingGraph(ratings, nodes), np.random.default_rng(0)
     fast = SubgraphNetwork(config, len(levels)).to(device).eval()
     stock, extractor = StockIGMC(fast, len(levels)).to(device).eval(), StockExtractor(ratings, nodes, levels, config)
-    scorer = IGMC([fast], levels).scorer(graph, Scale(1, 5))
+    scorer = IGMCScorer(IGMC([fast], levels), graph, Scale(1, 5))
     objective = igmc_objective.Objective(fast, graph, levels, rng)
     pairs = ratings[rng.permutation(len(ratings))[:200]]
 

@@ -16,12 +16,12 @@ from torch_geometric.nn import MessagePassing, RGCNConv
 from torch_geometric.utils import degree
 
 from tastegraph.models.arrays import Floats, Ints
-from tastegraph.models.config import IGMCConfig
 from tastegraph.models.data.graph import Nodes
 from tastegraph.models.data.levels import Levels
 from tastegraph.models.data.ratings import Ratings
 from tastegraph.models.gcmc.encoder import Encoder
 from tastegraph.models.gcmc.network import GCMC
+from tastegraph.models.igmc.config import IGMCConfig
 from tastegraph.models.igmc.network import SubgraphNetwork
 
 

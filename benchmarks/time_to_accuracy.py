@@ -35,7 +35,7 @@ def seconds_to(goal: float, exam: Exam, peers: Peers, which: ModelName, first: f
     while budget < 64 * first:
         started, data = time.monotonic(), pipeline.Data(train, nodes, exam.scale)
         model = pipeline.train(data, Budget(started + budget), _CPU, which=which, seed=seed).model
-        taken, predictor = time.monotonic() - started, Predictor(model, RatingGraph(train, nodes), exam.scale)
+        taken, predictor = time.monotonic() - started, Predictor(model.ensemble, RatingGraph(train, nodes), exam.scale)
         if rmse(predictor.rate(test.users, test.items), test.values) <= goal:
             return taken
         budget *= _STEP

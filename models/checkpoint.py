@@ -1,11 +1,8 @@
 """A model as bytes: safetensors, with a JSON description and a checksum among the tensors. Nothing is pickled."""
 
-import hashlib
-import json
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-import safetensors.torch
 import torch
 from safetensors import SafetensorError
 from torch import Tensor
@@ -14,8 +11,12 @@ from tastegraph.models.data.scale import Scale
 from tastegraph.models.devices import is_out_of_memory
 from tastegraph.models.ensemble.blend import Blend
 from tastegraph.models.ensemble.calibration import Calibration
-from tastegraph.models.ensemble.model import MEMBER_TYPES, Model, Ranking
+from tastegraph.models.ensemble.ensemble import Ensemble
 from tastegraph.models.lists.affinity import Affinity
+from tastegraph.models.lists.weights import ListWeights, Ranking
+from tastegraph.models.model import Model
+from tastegraph.models.registry import MODELS
+from tastegraph.models.tensor_file import ChecksumError, pack, restore, under, unpack
 
 FORMAT = 1
 _AFFINITY_NAMES = {
@@ -46,74 +47,53 @@ class Checkpoint:
     metrics: dict[str, Any] = field(default_factory=dict)
 
     def to_bytes(self) -> bytes:
-        model = self.model
+        ensemble, lists = self.model.ensemble, self.model.lists
         tensors = {
-            f"affinity.{_AFFINITY_NAMES[name]}": torch.from_numpy(array) for name, array in vars(model.affinity).items()
+            f"affinity.{_AFFINITY_NAMES[name]}": torch.from_numpy(array) for name, array in vars(lists.affinity).items()
         }
-        for name, member in model.members.items():
+        for name, member in ensemble.members.items():
             tensors |= {key: value.cpu().contiguous() for key, value in member.state_dict(prefix=f"{name}.").items()}
         description = {
             "format": FORMAT,
             "scale": self.scale,
             "origin": self.origin,
             "metrics": self.metrics,
-            "members": {name: member.description() for name, member in model.members.items()},
-            "blend": model.blend.coefficients,
-            "calibrations": {name: asdict(each) for name, each in model.calibrations.items()},
-            "ranking": {_RANKING_NAMES[name]: value for name, value in asdict(model.ranking).items()},
+            "members": {name: member.description() for name, member in ensemble.members.items()},
+            "blend": ensemble.blend.coefficients,
+            "calibrations": {name: asdict(each) for name, each in ensemble.calibrations.items()},
+            "ranking": {_RANKING_NAMES[name]: value for name, value in asdict(lists.ranking).items()},
         }
-        # As a tensor, because safetensors hands back its own metadata only from a file.
-        tensors["description"] = _as_tensor(json.dumps(description).encode())
-        return safetensors.torch.save(tensors | {"sha256": _checksum(tensors)})
+        return pack(description, tensors)
 
     @classmethod
     def from_bytes(cls, data: bytes, device: torch.device) -> "Checkpoint":
         """Only a fault of the bytes is a CheckpointError. One of the machine, such as a full GPU, passes through."""
         try:
-            tensors = safetensors.torch.load(data)
-            if not tensors.pop("sha256").equal(_checksum(tensors)):
-                raise CheckpointError("it is damaged: its checksum does not match")
-            description = json.loads(tensors["description"].numpy().tobytes())
+            description, tensors = unpack(data)
             if description["format"] > FORMAT:
                 raise NewerFormat(f"its format, {description['format']}, needs a newer Tastegraph")
             model, scale = _model(description, tensors), Scale(*description["scale"])
             checkpoint = cls(model, scale, description["origin"], description["metrics"])
+        except ChecksumError:
+            raise CheckpointError("it is damaged: its checksum does not match") from None
         except (SafetensorError, KeyError, TypeError, ValueError, RuntimeError) as error:
             if is_out_of_memory(error):
                 raise
             raise CheckpointError(f"it is damaged, or not a Tastegraph checkpoint ({error})") from error
-        for member in model.members.values():
+        for member in model.ensemble.members.values():
             member.to(device)
         return checkpoint
 
 
 def _model(description: dict[str, Any], tensors: dict[str, Tensor]) -> Model:
-    def under(prefix: str) -> dict[str, Tensor]:
-        return {key.partition(".")[2]: value for key, value in tensors.items() if key.startswith(f"{prefix}.")}
-
-    members = {}
-    for name, described in description["members"].items():
-        # With no memory of its own, since the stored tensors take the place of its initial ones.
-        with torch.device("meta"):
-            member = MEMBER_TYPES[name].from_description(described)
-        member.load_state_dict(under(name), assign=True)
-        members[name] = member.eval().requires_grad_(False)
-    arrays = under("affinity")
+    members = {
+        name: restore(MODELS[name].member, described, under(name, tensors))
+        for name, described in description["members"].items()
+    }
+    arrays = under("affinity", tensors)
     affinity = Affinity(
         **{name: arrays[stored].numpy() for name, stored in _AFFINITY_NAMES.items() if stored in arrays}
     )
     ranking = Ranking(**{name: description["ranking"][stored] for name, stored in _RANKING_NAMES.items()})
     calibrations = {name: Calibration(**each) for name, each in description["calibrations"].items()}
-    return Model(members, Blend(description["blend"]), calibrations, affinity, ranking)
-
-
-def _checksum(tensors: dict[str, Tensor]) -> Tensor:
-    digest = hashlib.sha256()
-    for name, tensor in sorted(tensors.items()):
-        digest.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
-        digest.update(tensor.numpy().ravel().data)
-    return _as_tensor(digest.digest())
-
-
-def _as_tensor(data: bytes) -> Tensor:
-    return torch.frombuffer(bytearray(data), dtype=torch.uint8)
+    return Model(Ensemble(members, Blend(description["blend"]), calibrations), ListWeights(affinity, ranking))

@@ -2,22 +2,24 @@
 
 import numpy as np
 
-from tastegraph.models.config import GCMCConfig
 from tastegraph.models.data.graph import Nodes, RatingGraph
 from tastegraph.models.data.levels import Levels
 from tastegraph.models.data.ratings import Ratings
 from tastegraph.models.data.scale import Scale
 from tastegraph.models.data.side_information import Vocabulary
 from tastegraph.models.ensemble.blend import Blend
-from tastegraph.models.ensemble.model import Member, Model, Ranking
+from tastegraph.models.ensemble.ensemble import Ensemble
 from tastegraph.models.ensemble.predictor import UNKNOWN, Predictor
 from tastegraph.models.factors.network import Factors
+from tastegraph.models.gcmc.config import GCMCConfig
 from tastegraph.models.gcmc.network import GCMC
 from tastegraph.models.igmc.starter import load_starter
 from tastegraph.models.lists.affinity import Affinity
 from tastegraph.models.lists.content import Content
 from tastegraph.models.lists.ranking import Lists, Wanted
 from tastegraph.models.lists.subject import Subject
+from tastegraph.models.lists.weights import ListWeights
+from tastegraph.models.member import Member
 
 
 def compile_kernels() -> None:
@@ -32,8 +34,8 @@ def compile_kernels() -> None:
         "igmc": load_starter(),
     }
     affinity = Affinity(np.array([0, 1]), np.ones(1, np.int32), np.ones(1, np.float32), np.ones((2, 1, 1), np.float32))
-    predictor = Predictor(Model(members, Blend.even(*members), {}, affinity, Ranking(0.1)), graph, Scale(1, 2))
+    predictor = Predictor(Ensemble(members, Blend.even(*members)), graph, Scale(1, 2))
     predictor.predict(np.array([1, UNKNOWN]), np.array([1, 1]))
-    lists = Lists(predictor, Content(graph.items))
+    lists = Lists(predictor, ListWeights(affinity), Content(graph.items))
     lists.rank(Subject(graph, 1), Wanted(1))
     lists.retriever.contributions(*graph.users.row(1), 1)

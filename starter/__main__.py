@@ -15,9 +15,11 @@ from tastegraph.app.files.ratings import read_ratings
 from tastegraph.models.checkpoint import Checkpoint
 from tastegraph.models.data.ratings import Ratings
 from tastegraph.models.data.scale import Scale
-from tastegraph.models.ensemble.model import Model
+from tastegraph.models.ensemble.ensemble import Ensemble
 from tastegraph.models.igmc import starter
+from tastegraph.models.model import Model
 from tastegraph.models.optimisation.budget import Budget
+from tastegraph.models.registry import INDUCTIVE
 
 
 def main() -> None:
@@ -31,7 +33,7 @@ def main() -> None:
     real = Ratings.of(np.unique(users, return_inverse=True)[1], np.unique(items, return_inverse=True)[1], values)
     with progress_bar("Training") as report:
         model = train_starter(real, options.pairs, Budget(math.inf, report), options.seed)
-    options.out.write_bytes(Checkpoint(Model({"igmc": model}), Scale(0, 1)).to_bytes())
+    options.out.write_bytes(Checkpoint(Model(Ensemble({INDUCTIVE: model})), Scale(0, 1)).to_bytes())
 
 
 if __name__ == "__main__":

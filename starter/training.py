@@ -8,12 +8,12 @@ import torch
 from scipy.special import ndtr
 
 from tastegraph.models.arrays import Floats
-from tastegraph.models.config import IGMCConfig
 from tastegraph.models.data.graph import Nodes, RatingGraph
 from tastegraph.models.data.levels import Levels
 from tastegraph.models.data.ratings import Ratings
 from tastegraph.models.data.synthetic import Traits, generate
 from tastegraph.models.igmc import objective as igmc_objective
+from tastegraph.models.igmc.config import IGMCConfig
 from tastegraph.models.igmc.network import IGMC, SubgraphNetwork
 from tastegraph.models.optimisation.budget import Budget
 from tastegraph.models.optimisation.loop import Optimiser, Steps, Term

@@ -57,7 +57,7 @@ def evaluate(
     from tastegraph.app.settings import Settings
     from tastegraph.app.training import checkpoints
     from tastegraph.app.training import run as training
-    from tastegraph.models.ensemble.model import Model
+    from tastegraph.models.model import Model
 
     settings, overrides = Settings.load(), training.read_overrides(config)
     device = training.device_of(settings)
@@ -79,7 +79,9 @@ def evaluate(
             plan = training.Plan(model, device, started, budget, report, overrides, seed)
             trained, _ = training.train(data.train, plan, spare_seconds=examiner.seconds)
         # A member's row is its own even if it would not be served.
-        whole = replace(trained.model, members=trained.model.members | trained.unfit)
+        whole = replace(
+            trained.model, ensemble=replace(served := trained.model.ensemble, members=served.members | trained.unfit)
+        )
         names = get_args(ModelName) if model == "auto" else [model]
         asked = {name: (whole if name in trained.unfit else trained.model, name) for name in names}
         left_out = list(trained.left_out.values())

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import BadParameter, Option
 
-from tastegraph.models.config import MAX_BUDGET
+from tastegraph.models.optimisation.budget import MAX_BUDGET
 
 if TYPE_CHECKING:
     from tastegraph.app.settings import Settings

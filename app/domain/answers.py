@@ -1,8 +1,15 @@
 """The shapes of predictions, lists and explanations, as every interface returns them."""
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from pydantic import BaseModel, Field
+
+from tastegraph.models.registry import MODELS
+
+if TYPE_CHECKING:
+    Source = str
+else:
+    Source = Literal["auto", *MODELS, "starter", "fallback"]
 
 Version = Annotated[int | None, Field(description="The active model version; null before any training.")]
 
@@ -13,7 +20,7 @@ class Prediction(BaseModel):
     rating: float
     interval: tuple[float, float] = Field(description="Holds the real rating 80% of the time.")
     like_probability: float = Field(description="The chance of a rating in the top 30% of the scale.")
-    model: Literal["auto", "gcmc", "igmc", "starter", "fallback"] = Field(description="What really answered.")
+    model: Source = Field(description="What really answered.")
     version: Version
     user_known: bool
     item_known: bool

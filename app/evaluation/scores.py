@@ -11,10 +11,10 @@ from tastegraph.app.live.view import Active, View
 from tastegraph.app.serving import scoring
 from tastegraph.models.arrays import Flags, Floats
 from tastegraph.models.config import ModelName
-from tastegraph.models.ensemble.model import Model
 from tastegraph.models.ensemble.predictor import UNKNOWN
 from tastegraph.models.evaluation import metrics
 from tastegraph.models.evaluation.baselines import Baseline, fit_baselines
+from tastegraph.models.model import Model
 
 Report = dict[str, Any]
 

@@ -21,10 +21,10 @@ from tastegraph.app.training import checkpoints
 from tastegraph.models.arrays import padded
 from tastegraph.models.data.graph import RatingGraph
 from tastegraph.models.data.ratings import Ratings
-from tastegraph.models.ensemble.model import Model
 from tastegraph.models.ensemble.predictor import UNKNOWN, Predictor
 from tastegraph.models.lists.content import Content
 from tastegraph.models.lists.ranking import Lists
+from tastegraph.models.model import Model
 
 _log = logging.getLogger(__name__)
 
@@ -67,7 +67,9 @@ class View:
         self.items = self.catalogue.items
         self.graph = RatingGraph(snapshot.ratings, snapshot.nodes)
         self._content = Content(self.graph.items)
-        self.lists = Lists(Predictor(active.model, self.graph, state.scale, pause=pause), self._content)
+        self.lists = Lists(
+            Predictor(active.model.ensemble, self.graph, state.scale, pause=pause), active.model.lists, self._content
+        )
         self._tokens = OrderedDict({state.revision: state.token})
         self._all_changed_at = state.revision
         self._user_changed_at = np.zeros(state.user_keys, np.int64)
@@ -138,7 +140,11 @@ class View:
         while len(self._tokens) > _REMEMBERED_REVISIONS:
             self._tokens.popitem(last=False)
         if update.active is not self.active or state.scale != self.state.scale:
-            self.lists = Lists(Predictor(update.active.model, self.graph, state.scale, pause=pause), self._content)
+            self.lists = Lists(
+                Predictor(update.active.model.ensemble, self.graph, state.scale, pause=pause),
+                update.active.model.lists,
+                self._content,
+            )
             self.active, self._all_changed_at = update.active, state.revision
         self.state = state
 

@@ -7,7 +7,6 @@ from tastegraph.app.live.view import View
 from tastegraph.app.serving.scoring import as_written, because, predict
 from tastegraph.models.config import ModelName
 from tastegraph.models.ensemble.predictor import UNKNOWN, Predictor
-from tastegraph.models.gcmc.network import GCMCScorer
 from tastegraph.models.lists import reasons
 from tastegraph.models.lists.subject import Subject
 
@@ -42,13 +41,9 @@ def explain(view: View, user: str, item: str, model: ModelName, influence: bool)
 
 
 def _distribution(predictor: Predictor, user: int, item: int) -> list[Level] | None:
-    gcmc, graph = predictor.scorers.get("gcmc"), predictor.graph
-    if not isinstance(gcmc, GCMCScorer) or not (graph.users.rows.degree[user] and graph.items.rows.degree[item]):
+    if (found := predictor.distribution(user, item)) is None:
         return None
-    chances = gcmc.chances(np.array([user]), np.array([item]))[:, 0]
-    return [
-        Level(rating=as_written(level), probability=each) for level, each in zip(gcmc.ratings, chances, strict=True)
-    ]
+    return [Level(rating=as_written(level), probability=each) for level, each in zip(*found, strict=True)]
 
 
 def _subgraph(view: View, user: str, item: str, excerpt: reasons.Excerpt) -> Subgraph:

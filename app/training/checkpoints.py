@@ -42,7 +42,7 @@ class ImportedModel(NamedTuple):
 
 
 def store(connection: Connection, checkpoint: Checkpoint, *, activate: bool) -> int:
-    members = list(checkpoint.model.members)
+    members = list(checkpoint.model.ensemble.members)
     version = versions.add_version(connection, checkpoint.to_bytes(), members, checkpoint.metrics, checkpoint.origin)
     if activate:
         versions.activate(connection, version)

@@ -15,8 +15,8 @@ from tastegraph.app.storage.snapshot import Snapshot
 from tastegraph.app.training import checkpoints
 from tastegraph.app.training.run import Plan, config_of, train_stored, unseen_share
 from tastegraph.models.checkpoint import Checkpoint
-from tastegraph.models.ensemble.model import Model
 from tastegraph.models.evaluation import gate
+from tastegraph.models.model import Model
 from tastegraph.models.optimisation.budget import Budget
 
 _log = logging.getLogger(__name__)

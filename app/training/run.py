@@ -22,8 +22,8 @@ from tastegraph.app.training import checkpoints
 from tastegraph.models.checkpoint import Checkpoint
 from tastegraph.models.config import Config, ModelName
 from tastegraph.models.devices import DeviceError, resolve_device
-from tastegraph.models.ensemble.model import Model
 from tastegraph.models.evaluation import gate
+from tastegraph.models.model import Model
 from tastegraph.models.optimisation import distributed
 from tastegraph.models.optimisation.budget import Budget
 from tastegraph.models.optimisation.loop import TrainingError

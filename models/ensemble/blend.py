@@ -9,7 +9,6 @@ import numpy as np
 
 from tastegraph.models.arrays import Floats, Ints
 from tastegraph.models.ensemble.fitting import most_probable
-from tastegraph.models.evaluation.metrics import rmse
 from tastegraph.models.kernels.compiling import kernel
 
 _NIL = 0.03
@@ -55,7 +54,7 @@ class Blend:
         return blend
 
     def error(self, guesses: Mapping[str, Floats], degrees: Floats, ratings: Floats) -> float:
-        return rmse(self.blended(guesses, degrees), ratings)
+        return float(np.linalg.norm(self.blended(guesses, degrees) - ratings) / len(ratings) ** 0.5)
 
     def blended(self, guesses: Mapping[str, Floats], degrees: Floats) -> Floats:
         table = np.stack([guesses[name] for name in self.coefficients])

@@ -1,7 +1,7 @@
-"""A model bound to the live graph: predicted ratings, by index."""
+"""An ensemble bound to the live graph: predicted ratings, by index."""
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,21 +10,17 @@ from tastegraph.models.data.graph import RatingGraph
 from tastegraph.models.data.scale import Scale
 from tastegraph.models.ensemble.blend import Blend, weigh
 from tastegraph.models.ensemble.calibration import Calibration
+from tastegraph.models.ensemble.ensemble import Ensemble
 from tastegraph.models.ensemble.evidence import weigh_evidence
-from tastegraph.models.ensemble.model import Model, Scorer
-from tastegraph.models.factors.network import Factors
 from tastegraph.models.igmc.starter import load_starter
 from tastegraph.models.kernels.compiling import kernel
-
-Source = Literal["auto", "gcmc", "igmc", "starter", "fallback"]
+from tastegraph.models.registry import INDUCTIVE, MODELS
 
 UNKNOWN = -1
 """The index of a user or item that the graph does not hold."""
 _MARGIN, _MARGIN_OF_GAP = 0.025, 0.25
 """How far from an end bending begins: this share of the scale, or of the way to the mean if that is less."""
 _EDGES_AT_ONCE, _EDGES_LIKE_A_NODE = 5000, 30
-COSTLY = frozenset({"igmc", "starter"})
-"""The members that need a subgraph for each pair."""
 _UNTUNED = Calibration()
 
 
@@ -47,28 +43,35 @@ class Predictions(NamedTuple):
 class Predictor:
     def __init__(
         self,
-        model: Model,
+        ensemble: Ensemble,
         graph: RatingGraph,
         scale: Scale,
         *,
         starter: bool = True,
         pause: Callable[[], None] = lambda: None,
     ) -> None:
-        """A model with no members answers by the `starter` model or, without that, by biases.
+        """An ensemble with no members answers by the `starter` model or, without that, by biases.
 
         Long work calls `pause` every few milliseconds. The caller may then do something else, and write to the graph.
         """
-        self.model, self.graph, self.scale, self.pause = model, graph, scale, pause
-        members = model.members or ({"starter": load_starter()} if starter else {})
-        self.scorers: dict[str, Scorer] = {name: member.scorer(graph, scale) for name, member in members.items()}
-        self._blends = {name: Blend.even(name) for name in members} | {"auto": model.blend, "fallback": Blend()}
-        self._costly = {name for name, blend in self._blends.items() if COSTLY & blend.coefficients.keys()}
+        self.ensemble, self.graph, self.scale, self.pause = ensemble, graph, scale, pause
+        members = ensemble.members or ({"starter": load_starter()} if starter else {})
+        self.scorers = {
+            name: MODELS[name if ensemble.members else INDUCTIVE].scorer(member, graph, scale)
+            for name, member in members.items()
+        }
+        self._with_subgraphs = {name for name, scorer in self.scorers.items() if scorer.needs_subgraph}
+        self._cold_start = {name for name, scorer in self.scorers.items() if scorer.cold_start}
+        self.cheap = [name for name in MODELS if name in members and name not in self._with_subgraphs]
+        """The members that need no subgraphs, with the strongest first."""
+        self._blends = {name: Blend.even(name) for name in members} | {"auto": ensemble.blend, "fallback": Blend()}
+        self._costly = {name for name, blend in self._blends.items() if self._with_subgraphs & set(blend.coefficients)}
         self._ends = float(scale.low), float(scale.high)
-        self._best = "auto" if model.blend.coefficients else next(iter(members), "fallback")
+        self._best = "auto" if ensemble.blend.coefficients else next(iter(members), "fallback")
 
-    def source(self, model: str) -> Source:
+    def source(self, model: str) -> str:
         """What answers for `model`: itself if it is trained, and otherwise the best there is."""
-        return model if model in self.scorers else self._best  # type: ignore[return-value]
+        return model if model in self.scorers else self._best
 
     def is_costly(self, model: str) -> bool:
         """Whether each pair needs a subgraph."""
@@ -76,10 +79,16 @@ class Predictor:
 
     def knows_by_features(self, user: int, model: str) -> bool:
         """Whether `model` tells a user with no ratings from a stranger."""
-        factors = self.model.members.get("factors")
-        if not isinstance(factors, Factors) or "factors" not in self._blends[self.source(model)].coefficients:
-            return False
-        return user >= 0 and bool(factors.users.vocabulary.encode(self.graph.users.information, np.array([user])).nnz)
+        return any(self.scorers[name].knows_by_features(user) for name in self._blends[self.source(model)].coefficients)
+
+    def item_factors(self, items: Ints) -> Floats | None:
+        """[items, rank], from the strongest member that has them."""
+        found = (self.scorers[name].item_factors(items) for name in self.cheap)
+        return next((factors for factors in found if factors is not None), None)
+
+    def distribution(self, user: int, item: int) -> tuple[Floats, Floats] | None:
+        """The rating levels and the probability of each, from the strongest member that has them."""
+        return next(filter(None, (self.scorers[name].distribution(user, item) for name in self.cheap)), None)
 
     def warm(self, wanted: Callable[[], bool] = lambda: True) -> None:
         """Compute the items' vectors ahead of their use, for as long as that is `wanted`. In bulk it costs a tenth."""
@@ -102,7 +111,7 @@ class Predictor:
 
     def predict(self, users: Ints, items: Ints, model: str = "auto") -> Predictions:
         ratings, by_model = self._rate(users, items, model)
-        calibration = self.model.calibrations.get(self.source(model), _UNTUNED)
+        calibration = self.ensemble.calibrations.get(self.source(model), _UNTUNED)
         evidence = weigh_evidence(self.graph, users, items, self.scale)
         return Predictions(ratings, *calibration.apply(ratings, evidence, self.scale), by_model)
 
@@ -120,7 +129,7 @@ class Predictor:
         blend = self._blends[self.source(model)]
         guesses = np.empty((len(blend.coefficients), len(users)))
         for row, name in enumerate(blend.coefficients):
-            if name in COSTLY:
+            if name in self._with_subgraphs:
                 asked, guesses[row] = self._needs_subgraph(users, items, blend), np.nan
                 guesses[row, asked] = 1e30 if utmost else self.scorers[name].predict(users[asked], items[asked])
             else:
@@ -133,7 +142,7 @@ class Predictor:
         by_user, by_item = self.graph.users, self.graph.items
         has_rated, was_rated = by_user.rows.degree[users] > 0, by_item.rows.degree[items] > 0
         asked: Flags = has_rated & was_rated
-        if "factors" in blend.coefficients:
+        if not self._cold_start.isdisjoint(blend.coefficients):
             # IGMC has a view of a complete stranger too. Where there are features, it would only dilute them.
             for pair in np.flatnonzero(has_rated ^ was_rated).tolist():
                 asked[pair] = not (by_user.knows(users[pair]) and by_item.knows(items[pair]))

@@ -13,10 +13,10 @@ from tastegraph.models.data.graph import Nodes, RatingGraph
 from tastegraph.models.data.holdout import Holdout, pair_hashes
 from tastegraph.models.data.ratings import Ratings
 from tastegraph.models.data.scale import Scale
-from tastegraph.models.ensemble.model import Model
 from tastegraph.models.ensemble.predictor import Predictor
 from tastegraph.models.evaluation.list_trial import ListTrial
 from tastegraph.models.evaluation.metrics import stands_out
+from tastegraph.models.model import Model
 from tastegraph.models.optimisation.budget import Budget
 
 _SHARE, _FEWEST, _MOST = 0.01, 50, 5000
@@ -53,13 +53,13 @@ def compare(
     holdout = Holdout(fitted, held, nodes, RatingGraph(fitted, nodes))
 
     def squared_errors(model: Model) -> Floats:
-        return np.square(Predictor(model, holdout.graph, scale).rate(held.users, held.items) - held.values)
+        return np.square(Predictor(model.ensemble, holdout.graph, scale).rate(held.users, held.items) - held.values)
 
     before, after = squared_errors(active), squared_errors(new)
     worse = ["RMSE"] if stands_out(after - before, _ERRORS) else []
     figures = f"RMSE {after.mean() ** 0.5:.4f} against {before.mean() ** 0.5:.4f} on {len(held):,} reserved ratings"
     if (trial := ListTrial(holdout, scale, budget)).is_possible:
-        before, after = trial.gains(active), trial.gains(new)
+        before, after = (trial.gains(model.ensemble, model.lists) for model in (active, new))
         worse += ["list quality"] if stands_out(before - after, _ERRORS) else []
         figures += f", and NDCG {after.mean():.4f} against {before.mean():.4f} for {len(after):,} users"
     finding = f"Worse than the active version in {' and '.join(worse)}" if worse else "No worse than the active version"

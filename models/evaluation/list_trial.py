@@ -7,12 +7,13 @@ import numpy as np
 from tastegraph.models.arrays import Floats
 from tastegraph.models.data.holdout import Holdout
 from tastegraph.models.data.scale import Scale
-from tastegraph.models.ensemble.model import Model
+from tastegraph.models.ensemble.ensemble import Ensemble
 from tastegraph.models.ensemble.predictor import Predictor
 from tastegraph.models.evaluation.metrics import ndcg
 from tastegraph.models.lists.content import Content
 from tastegraph.models.lists.ranking import Lists, Wanted
 from tastegraph.models.lists.subject import Subject
+from tastegraph.models.lists.weights import ListWeights
 from tastegraph.models.optimisation.budget import Budget
 
 _FEWEST_USERS, _MOST_USERS, _USERS_A_SECOND = 30, 4000, 200
@@ -30,9 +31,9 @@ class ListTrial:
                 self._relevant[user].add(item)
         self.is_possible = len(self._relevant) >= _FEWEST_USERS
 
-    def gains(self, model: Model) -> Floats:
+    def gains(self, ensemble: Ensemble, weights: ListWeights) -> Floats:
         """Each user's NDCG."""
-        lists = Lists(Predictor(model, self._graph, self._scale, starter=False), self._content)
+        lists = Lists(Predictor(ensemble, self._graph, self._scale, starter=False), weights, self._content)
         wanted = Wanted(_DEPTH, lists.weigher("auto"))
         ranked = (lists.rank(Subject(self._graph, user), wanted).items for user in self._relevant)
         return np.array(

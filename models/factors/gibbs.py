@@ -10,12 +10,13 @@ import torch
 from scipy import sparse
 
 from tastegraph.models.arrays import Floats, Ints
-from tastegraph.models.config import FactorsConfig
 from tastegraph.models.data.graph import RatingGraph, Side
 from tastegraph.models.data.levels import Levels
 from tastegraph.models.data.side_information import Vocabulary
-from tastegraph.models.factors.network import OWN_COLUMNS, Factors, FactorSide, FoldIn, degree_input
+from tastegraph.models.factors.config import FactorsConfig
+from tastegraph.models.factors.network import OWN_COLUMNS, Factors, FactorSide, degree_input
 from tastegraph.models.factors.posterior import groups, posterior, products
+from tastegraph.models.factors.scorer import FoldIn
 from tastegraph.models.kernels.compiling import loose_kernel
 from tastegraph.models.optimisation.budget import Budget
 

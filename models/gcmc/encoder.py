@@ -8,10 +8,10 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from tastegraph.models.arrays import Flags, Floats, Ints
-from tastegraph.models.config import GCMCConfig
 from tastegraph.models.data.graph import Rows, Side
 from tastegraph.models.data.levels import Levels, level_of
 from tastegraph.models.data.side_information import Vocabulary, as_rows
+from tastegraph.models.gcmc.config import GCMCConfig
 from tastegraph.models.gcmc.dropout import thinned_product
 from tastegraph.models.kernels.compiling import kernel
 from tastegraph.models.kernels.sparse import SparseRows

@@ -7,21 +7,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tastegraph.models.arrays import Floats, Ints
-from tastegraph.models.config import GCMCConfig
-from tastegraph.models.data.graph import RatingGraph, Rows, Side
+from tastegraph.models.data.graph import RatingGraph
 from tastegraph.models.data.levels import Levels
-from tastegraph.models.data.node_cache import NodeCache
-from tastegraph.models.data.node_sums import NodeSums
-from tastegraph.models.data.scale import Scale
 from tastegraph.models.data.side_information import Vocabulary
+from tastegraph.models.gcmc.config import GCMCConfig
 from tastegraph.models.gcmc.encoder import Encoder, EncoderInput
-from tastegraph.models.kernels.compiling import loose_kernel
 from tastegraph.models.kernels.dense import product
 from tastegraph.models.kernels.sparse import SparseRows
+from tastegraph.models.member import Member
 
 
-class GCMC(nn.Module):
+class GCMC(Member):
     """Two encoders and a bilinear decoder: a softmax over levels of `u^T Q_r v`, `Q_r = sum_b comp_rb P_b`."""
 
     def __init__(
@@ -91,77 +87,3 @@ class GCMC(nn.Module):
         """Logits, [levels, pairs], for the entries of a [users, items] pattern over the encoded nodes."""
         users, items = self.user_encoder(user_input), self.item_encoder(item_input)
         return self.comp @ torch.stack([pairs.sampled(product(users, basis), items) for basis in self.bases])
-
-    def scorer(self, graph: RatingGraph, scale: Scale) -> "GCMCScorer":
-        return GCMCScorer(self, graph)
-
-
-class GCMCScorer:
-    def __init__(self, network: GCMC, graph: RatingGraph) -> None:
-        self._users = _embeddings(network.user_encoder, graph.users)
-        self._items = _embeddings(network.item_encoder, graph.items)
-        self._bases = network.bases.numpy(force=True)
-        self._graph, self._comp = graph, network.comp.numpy(force=True)
-        self.ratings = network.levels.ratings + network.shift
-
-    def predict(self, users: Ints, items: Ints) -> Floats:
-        """NaN where the user or the item has no ratings."""
-        expectation: Floats = self.ratings @ self.chances(users, items)
-        return expectation
-
-    def chances(self, users: Ints, items: Ints) -> Floats:
-        """[levels, pairs]."""
-        degrees = self._graph.users.rows.degree, self._graph.items.rows.degree
-        tables = self._users.table(users), self._items.table(items)
-        return _decode(*tables, users, items, *degrees, self._bases, self._comp)
-
-
-@loose_kernel
-def _decode(
-    left: Floats,
-    right: Floats,
-    users: Ints,
-    items: Ints,
-    user_degree: Ints,
-    item_degree: Ints,
-    bases: Floats,
-    comp: Floats,
-) -> Floats:
-    chances, width = np.zeros((len(comp), len(users))), right.shape[1]
-    projected = np.empty((len(bases), width), np.float32)
-    for pair in range(len(users)):
-        if not pair or users[pair] != users[pair - 1]:
-            for basis in range(len(bases)):
-                np.dot(left[users[pair]], bases[basis], projected[basis])
-        logits, item = chances[:, pair], right[items[pair]]
-        for basis in range(comp.shape[1]):
-            total = np.float32(0)
-            for k in range(width):
-                total += projected[basis, k] * item[k]
-            for level in range(len(comp)):
-                logits[level] += comp[level, basis] * total
-        highest, odds = logits.max(), 0.0 if user_degree[users[pair]] and item_degree[items[pair]] else np.nan
-        for level in range(len(comp)):
-            logits[level] = np.exp(logits[level] - highest)
-            odds += logits[level]
-        logits /= odds
-    return chances
-
-
-def _embeddings(encoder: Encoder, side: Side) -> NodeCache:
-    messages = encoder.serving_messages()
-
-    def convolved(rows: Rows, nodes: Ints) -> Floats:
-        return encoder.convolve(encoder.adjacency(rows, nodes), messages).numpy(force=True)
-
-    sums = NodeSums(side, lambda rows, nodes: convolved(rows, nodes) * rows.degree[nodes, None])
-
-    @torch.inference_mode()
-    def encode(nodes: Ints) -> Floats:
-        # Only a mean is a plain sum once it is multiplied by the degree.
-        is_mean = encoder.config.normalisation == "left"
-        hidden = sums.of(nodes) / side.degree[nodes, None].clip(1) if is_mean else convolved(side.rows, nodes)
-        embeddings = encoder.finish(torch.from_numpy(hidden).to(messages), encoder.features(side, nodes))
-        return embeddings.numpy(force=True)
-
-    return NodeCache(side, np.zeros(encoder.config.embedding), encode)

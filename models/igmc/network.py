@@ -10,12 +10,12 @@ from torch import Tensor, nn
 from torch_geometric.nn import RGCNConv
 
 from tastegraph.models.arrays import Floats, Ints
-from tastegraph.models.config import IGMCConfig
 from tastegraph.models.data.graph import RatingGraph
 from tastegraph.models.data.levels import Levels
-from tastegraph.models.data.scale import Scale
+from tastegraph.models.igmc.config import IGMCConfig
 from tastegraph.models.igmc.node_inputs import STATISTICS
 from tastegraph.models.igmc.subgraph import Subgraphs, extract
+from tastegraph.models.member import Member
 
 Affine = tuple[Any, Any]
 """A matrix and a bias, as tensors or as arrays."""
@@ -115,7 +115,7 @@ class SubgraphNetwork(nn.Module):
         return torch.cat([conv.level_weights() for conv in convs], 1).diff(dim=0).square().sum()
 
 
-class IGMC(nn.Module):
+class IGMC(Member):
     """The mean of one or more networks, and the rating levels that they know.
 
     A `foreign` one was trained on other ratings. It maps the live ones onto its levels by their standard units.
@@ -138,32 +138,3 @@ class IGMC(nn.Module):
 
     def for_other_data(self) -> "IGMC":
         return IGMC(cast(list[SubgraphNetwork], list(self.networks)), self.levels, foreign=True).eval()
-
-    def scorer(self, graph: RatingGraph, scale: Scale) -> "IGMCScorer":
-        return IGMCScorer(self, graph, scale)
-
-
-class IGMCScorer:
-    def __init__(self, model: IGMC, graph: RatingGraph, scale: Scale) -> None:
-        self._model, self._graph, self._scale = model, graph, scale
-        self._networks = [network.frozen() for network in cast(Iterable[SubgraphNetwork], model.networks)]
-        # A CPU is fastest while a batch's states stay in its cache.
-        self._batch_size = 8 if next(model.parameters()).is_cpu else 512
-
-    def predict(self, users: Ints, items: Ints) -> Floats:
-        levels, config = self._model.levels, self._model.config
-        if self._model.foreign:
-            levels = Levels(levels.centres, *self._graph.moments(self._scale))
-        scores, done = np.empty(len(users)), 0
-        while done < len(users):
-            part = slice(done, done + self._batch_size)
-            batch = extract(self._graph, users[part], items[part], levels, config)
-            try:
-                first, *others = (network(batch) for network in self._networks)
-            except torch.OutOfMemoryError:
-                if self._batch_size == 1:
-                    raise
-                self._batch_size //= 2
-            else:
-                scores[part], done = sum(others, first), part.stop
-        return levels.mean + levels.deviation / len(self._networks) * scores

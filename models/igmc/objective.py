@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from tastegraph.models.arrays import Ints
-from tastegraph.models.config import IGMCConfig
 from tastegraph.models.data.graph import Nodes, RatingGraph
 from tastegraph.models.data.levels import Levels
 from tastegraph.models.data.ratings import Ratings
+from tastegraph.models.igmc.config import IGMCConfig
 from tastegraph.models.igmc.network import SubgraphNetwork
 from tastegraph.models.optimisation import distributed
 from tastegraph.models.optimisation.loop import Schedule, Steps, Term, one_cycle

@@ -3,16 +3,15 @@
 from functools import cache
 from importlib.resources import files
 
-import torch
-
-from tastegraph.models.checkpoint import Checkpoint
-from tastegraph.models.ensemble.model import Member
+from tastegraph.models.igmc.network import IGMC
+from tastegraph.models.tensor_file import restore, under, unpack
 
 FILE_NAME = "starter.safetensors"
 
 
 @cache
-def load_starter() -> Member:
+def load_starter() -> IGMC:
     """It stays on the CPU, where so small a network answers a request soonest."""
-    data = files("tastegraph.models.igmc").joinpath(FILE_NAME).read_bytes()
-    return Checkpoint.from_bytes(data, torch.device("cpu")).model.members["igmc"]
+    description, tensors = unpack(files("tastegraph.models.igmc").joinpath(FILE_NAME).read_bytes())
+    ((name, described),) = description["members"].items()
+    return restore(IGMC, described, under(name, tensors))

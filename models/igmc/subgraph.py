@@ -12,9 +12,9 @@ import torch
 from torch_geometric.data import Data
 
 from tastegraph.models.arrays import Floats, Ints, padded
-from tastegraph.models.config import IGMCConfig
 from tastegraph.models.data.graph import RatingGraph, Rows
 from tastegraph.models.data.levels import Levels
+from tastegraph.models.igmc.config import IGMCConfig
 from tastegraph.models.igmc.convolution import Adjacency
 from tastegraph.models.igmc.neighbourhood import expand, match, position
 from tastegraph.models.igmc.node_inputs import STATISTICS, compare, describe

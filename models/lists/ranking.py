@@ -12,6 +12,7 @@ from tastegraph.models.kernels.top_k import fair_top, top
 from tastegraph.models.lists.content import Content
 from tastegraph.models.lists.retrieval import Retriever, positive
 from tastegraph.models.lists.subject import Subject
+from tastegraph.models.lists.weights import ListWeights
 
 _SPARE = 50
 """How many more items than asked for are weighed at first."""
@@ -61,15 +62,15 @@ class Ranked(NamedTuple):
 
 
 class Lists:
-    def __init__(self, predictor: Predictor, content: Content) -> None:
+    def __init__(self, predictor: Predictor, weights: ListWeights, content: Content) -> None:
         self.predictor = predictor
-        self.retriever = Retriever(predictor.model, predictor.graph, predictor.scale, content)
+        self.retriever = Retriever(weights, predictor.graph, predictor.scale, content)
 
     def weigher(self, model: str, rank_by: RankBy = "relevance") -> str:
         """The model that weighs a shortlist. For `auto` it is the best member that needs no subgraphs."""
         if rank_by == "rating" or self.predictor.source(model) != "auto":
             return model
-        return next((name for name in ("factors", "gcmc") if name in self.predictor.scorers), model)
+        return next(iter(self.predictor.cheap), model)
 
     def rank(self, subject: Subject, wanted: Wanted) -> Ranked:
         """The best `k` eligible items that the subject has not rated."""

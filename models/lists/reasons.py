@@ -13,7 +13,6 @@ from tastegraph.models.arrays import Floats, Ints
 from tastegraph.models.config import RankBy
 from tastegraph.models.data.graph import RatingGraph
 from tastegraph.models.ensemble.predictor import Predictor
-from tastegraph.models.factors.network import FactorScorer
 from tastegraph.models.kernels.top_k import by_lot, top
 from tastegraph.models.lists.ranking import Lists
 from tastegraph.models.lists.subject import Subject
@@ -96,8 +95,7 @@ def _pull(lists: Lists, history: Ints, ratings: Floats, item: int) -> Floats:
     graph, (mean, _) = predictor.graph, predictor.graph.moments(predictor.scale)
     surprise = ratings - (graph.items.total[history] + 3 * mean) / (graph.items.degree[history] + 3)
     surprise -= surprise.sum() / (len(surprise) + 3)
-    if isinstance(factors := predictor.scorers.get("factors"), FactorScorer):
-        vectors = factors.items.table(items := np.append(history, item))[items, 1:]
+    if (vectors := predictor.item_factors(np.append(history, item))) is not None:
         products = vectors[:-1] @ vectors[-1]
         surprise *= products + np.abs(products).mean() if len(history) else 0
     pulls: Floats = surprise

@@ -8,10 +8,10 @@ import numpy as np
 from tastegraph.models.arrays import Flags, Floats, Ints, padded
 from tastegraph.models.data.graph import RatingGraph
 from tastegraph.models.data.scale import Scale
-from tastegraph.models.ensemble.model import Model
 from tastegraph.models.kernels.compiling import kernel
 from tastegraph.models.kernels.top_k import fair_top, top
 from tastegraph.models.lists.content import Content
+from tastegraph.models.lists.weights import ListWeights
 
 _STRENGTHS = (-0.15, -0.03, 0.8, 1.0, 1.2)
 """How much a rating counts, at even steps along the scale. One in the lowest quarter pushes similar items down."""
@@ -39,16 +39,16 @@ def positive(affinity: float) -> float:
 
 
 class Retriever:
-    def __init__(self, model: Model, graph: RatingGraph, scale: Scale, content: Content) -> None:
-        self._model, self._graph, self._scale, self._content = model, graph, scale, content
-        self._trained = model.affinity.is_trained(len(model.affinity.offsets) - 1)
+    def __init__(self, weights: ListWeights, graph: RatingGraph, scale: Scale, content: Content) -> None:
+        self._weights, self._graph, self._scale, self._content = weights, graph, scale, content
+        self._trained = weights.affinity.is_trained(len(weights.affinity.offsets) - 1)
         self._known: _Catalogue | None = None
         self._likes, self._current_below = np.zeros(0, np.float32), np.zeros(0, np.int64)
         self._moments = 0.0, 0.0
 
     def relevance(self, affinity: Floats, ratings: Floats) -> Floats:
         deviation = self._graph.moments(self._scale)[1]
-        return _relevance(affinity, ratings, self._scale.liked, deviation, self._model.ranking.like_exponent)
+        return _relevance(affinity, ratings, self._scale.liked, deviation, self._weights.ranking.like_exponent)
 
     def strengths(self, ratings: Floats) -> Floats:
         return _strengths(ratings, float(self._scale.low), float(self._scale.high))
@@ -56,18 +56,18 @@ class Retriever:
     def affinities(self, history: Ints, ratings: Floats) -> Floats:
         """Every item's affinity to a history. It may be negative, and is -inf for the history's own items."""
         if len(history):
-            scores = self._scores(history, self.strengths(ratings), self._model.ranking.svd_weight)
+            scores = self._scores(history, self.strengths(ratings), self._weights.ranking.svd_weight)
         else:
             scores = np.zeros(self._graph.items.size, np.float32)
         self._add_popularity(scores, _POPULARITY if len(history) else 1.0)
-        self._model.affinity.boost(scores)
+        self._weights.affinity.boost(scores)
         scores[history] = -np.inf
         return scores
 
     def contributions(self, history: Ints, ratings: Floats, item: int) -> Floats:
         """What each rating adds to an item's affinity or, for an item that nobody has rated, its share of that."""
         if self._graph.items.degree[item]:
-            parts = self._model.affinity.towards(self._graph, history, item, self._model.ranking.svd_weight)
+            parts = self._weights.affinity.towards(self._graph, history, item, self._weights.ranking.svd_weight)
         else:
             described = padded(self._content.flags(), self._graph.items.size)[history]
             parts = np.zeros(len(history), np.float32)
@@ -94,7 +94,7 @@ class Retriever:
 
     def _scores(self, history: Ints, strengths: Floats, svd_weight: float) -> Floats:
         catalogue = self._catalogue()
-        scores = self._model.affinity.scores(self._graph, history, strengths, svd_weight, catalogue.newcomers)
+        scores = self._weights.affinity.scores(self._graph, history, strengths, svd_weight, catalogue.newcomers)
         if len(catalogue.unrated):
             # Unrated items borrow affinity by their likeness to the history. The best one rivals the fifth item of
             # the list and the others fall away, or a large unrated catalogue would crowd out all that is known.

@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+MAX_BUDGET = 7 * 86_400
+
 
 @dataclass(frozen=True)
 class Budget:

@@ -11,7 +11,7 @@ import torch
 from torch import distributed
 
 from tastegraph.models.arrays import Ints
-from tastegraph.models.config import MAX_BUDGET
+from tastegraph.models.optimisation.budget import MAX_BUDGET
 
 T = TypeVar("T")
 

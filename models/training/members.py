@@ -10,23 +10,28 @@ import numpy as np
 import torch
 
 from tastegraph.models.arrays import Ints
-from tastegraph.models.config import Config, FactorsConfig, GCMCConfig, IGMCConfig
+from tastegraph.models.config import Config
 from tastegraph.models.data.graph import Nodes, RatingGraph
 from tastegraph.models.data.holdout import Holdout
 from tastegraph.models.data.levels import Levels
 from tastegraph.models.data.ratings import Ratings
 from tastegraph.models.data.scale import Scale
-from tastegraph.models.ensemble.model import Member, Model
+from tastegraph.models.ensemble.ensemble import Ensemble
 from tastegraph.models.ensemble.predictor import Predictor
 from tastegraph.models.evaluation.metrics import rmse
+from tastegraph.models.factors.config import FactorsConfig
 from tastegraph.models.factors.gibbs import Sampler
 from tastegraph.models.factors.network import Factors
 from tastegraph.models.gcmc import objective as gcmc_objective
+from tastegraph.models.gcmc.config import GCMCConfig
 from tastegraph.models.gcmc.network import GCMC
 from tastegraph.models.igmc import objective as igmc_objective
+from tastegraph.models.igmc.config import IGMCConfig
 from tastegraph.models.igmc.network import IGMC, SubgraphNetwork
+from tastegraph.models.member import Member
 from tastegraph.models.optimisation.budget import Budget
 from tastegraph.models.optimisation.loop import Optimiser
+from tastegraph.models.registry import MODELS
 
 Observer = Callable[[str, float], None]
 """Told a member's RMSE on held-out ratings, each time that training measures it."""
@@ -65,11 +70,11 @@ class Run:
         return np.random.default_rng([self.seed, *member.encode()])
 
     def error(self, name: str, member: Member, held: Ratings) -> float:
-        predictor = Predictor(Model({name: member}), self.holdout.graph, self.scale)
+        predictor = Predictor(Ensemble({name: member}), self.holdout.graph, self.scale)
         self.observe(name, error := rmse(predictor.rate(held.users, held.items), held.values))
         return error
 
-    def centre(self, member: Factors | GCMC, graph: RatingGraph, ratings: Ratings) -> None:
+    def centre(self, name: str, member: Factors | GCMC, graph: RatingGraph, ratings: Ratings) -> None:
         """Shift a member's predictions so that their mean is that of the ratings which it was fitted to.
 
         Both lean towards the commonest rating: the factor model discounts noisy nodes, and GC-MC is surer without
@@ -78,7 +83,7 @@ class Run:
         sample = ratings[self.rng("centre").choice(len(ratings), min(len(ratings), _MOST_TO_CENTRE), replace=False)]
         sample = sample.sorted()
         member.shift += float(
-            np.mean(sample.values - member.scorer(graph, self.scale).predict(sample.users, sample.items))
+            np.mean(sample.values - MODELS[name].scorer(member, graph, self.scale).predict(sample.users, sample.items))
         )
 
     @property
@@ -97,11 +102,11 @@ def train_factors(run: Run, budget: Budget) -> Pair:
     sampler = Sampler(run.config.factors, run.levels, run.holdout.graph, run.rng("factors"))
     sweeps = run.config.factors.sweeps
     judged = sampler.run(run.holdout.graph, round(_JUDGED_SWEEPS * sweeps) or 1, budget.part(0, _JUDGED_SWEEPS))
-    run.centre(judged, run.holdout.graph, run.holdout.fitted)
+    run.centre("factors", judged, run.holdout.graph, run.holdout.fitted)
     if len(run.holdout.held):
         run.error("factors", judged, run.holdout.held)
     served = sampler.run(run.graph, sweeps, budget.part(_JUDGED_SWEEPS, 1))
-    run.centre(served, run.graph, run.ratings)
+    run.centre("factors", served, run.graph, run.ratings)
     return Pair(judged, served, sampler.hurried)
 
 
@@ -121,11 +126,11 @@ class GCMCTraining:
         """GC-MC learns each node, so it goes on to fit the held-out ratings too."""
         run, judged = self._run, self.advance(budget.part(0, 1 - _REFIT_SHARE), 1.0)
         hurried = self._optimiser.hurried
-        run.centre(judged, run.holdout.graph, run.holdout.fitted)
+        run.centre("gcmc", judged, run.holdout.graph, run.holdout.fitted)
         self._network.learn_degrees(run.graph)
         steps = gcmc_objective.Objective(self._network, run.graph, run.rng("gcmc again")).steps(run.ratings)
         served = self._optimiser.resume(steps, _REFIT_SHARE, budget.part(1 - _REFIT_SHARE, 1))
-        run.centre(served, run.graph, run.ratings)
+        run.centre("gcmc", served, run.graph, run.ratings)
         return Pair(judged, served, hurried)
 
 

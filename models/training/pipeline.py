@@ -14,10 +14,12 @@ from tastegraph.models.data.ratings import Ratings
 from tastegraph.models.data.scale import Scale
 from tastegraph.models.ensemble.blend import Blend
 from tastegraph.models.ensemble.calibration import Calibration
+from tastegraph.models.ensemble.ensemble import Ensemble
 from tastegraph.models.ensemble.evidence import weigh_evidence
-from tastegraph.models.ensemble.model import Member, Model
 from tastegraph.models.ensemble.predictor import Predictor
 from tastegraph.models.evaluation.metrics import rmse
+from tastegraph.models.member import Member
+from tastegraph.models.model import Model
 from tastegraph.models.optimisation import distributed
 from tastegraph.models.optimisation.budget import Budget
 from tastegraph.models.training.list_tuning import fit_lists
@@ -94,29 +96,27 @@ def train(
 
     if which == "auto":
         pairs = {"factors": distributed.by_leader(lambda: train_factors(run, budget.part(0, 0.22)))}
-        weigher = Model({"factors": pairs["factors"].judged})
+        weigher = Ensemble({"factors": pairs["factors"].judged})
         lists = distributed.by_leader(
             lambda: fit_lists(run, weigher, budget.part(0.22, 0.4), _LISTS_OVERTIME * budget.left)
         )
         pairs |= _train_graph_models(run, pairs["factors"].judged, budget.part(0.4, 0.94))
     else:
         # Biases weigh the trial lists: a kept member has been fitted to the held-out ratings.
-        lists = distributed.by_leader(lambda: fit_lists(run, Model(), budget.part(0, 0.15)))
+        lists = distributed.by_leader(lambda: fit_lists(run, Ensemble(), budget.part(0, 0.15)))
         pairs = {which: (GCMCTraining if which == "gcmc" else IGMCTraining)(run).finish(budget.part(0.15, 0.94))}
     left_out = distributed.by_leader(lambda: unfit_members(run, pairs, budget.part(0.94, 0.95)))
     unfit = {name: pairs.pop(name).served for name in left_out}
     judged, errors = _judge(run, {name: pair.judged for name, pair in pairs.items()}, budget.part(0.95, 1))
 
     model = replace(judged, members={name: pair.served for name, pair in pairs.items()})
-    listing = lists.model
+    listing = lists.weights
     if previous and which != "auto":
-        model, listing = _joined(previous, model), previous if lists.left_out else listing
+        model, listing = _joined(previous.ensemble, model), previous.lists if lists.left_out else listing
     left_out |= {"lists": lists.left_out} if lists.left_out else {}
     budget.report(1.0)
     baselines: dict[str, float] = {name: errors.pop(name) for name in ("biases", "mean") if name in errors}
-    return Trained(
-        replace(model, affinity=listing.affinity, ranking=listing.ranking), errors, baselines, left_out, unfit
-    )
+    return Trained(Model(model, listing), errors, baselines, left_out, unfit)
 
 
 def _train_graph_models(run: Run, factors: Member, budget: Budget) -> dict[str, Pair]:
@@ -127,7 +127,7 @@ def _train_graph_models(run: Run, factors: Member, budget: Budget) -> dict[str, 
     }
     held, gains = run.affordable(0.03 * budget.left), dict.fromkeys(probes, 1e-9)
     if len(held) >= _FEWEST_TO_WEIGH:
-        predictor = Predictor(Model(probes | {"factors": factors}), run.holdout.graph, run.scale)
+        predictor = Predictor(Ensemble(probes | {"factors": factors}), run.holdout.graph, run.scale)
         base = predictor.rate(held.users, held.items, "factors")
         for name in probes:
             # The fall in squared error from the best mix of this member with the factor model.
@@ -138,11 +138,11 @@ def _train_graph_models(run: Run, factors: Member, budget: Budget) -> dict[str, 
     return {"gcmc": gcmc.finish(budget.part(_PROBE, middle)), "igmc": igmc.finish(budget.part(middle, 1))}
 
 
-def _judge(run: Run, members: dict[str, Member], budget: Budget) -> tuple[Model, dict[str, float]]:
+def _judge(run: Run, members: dict[str, Member], budget: Budget) -> tuple[Ensemble, dict[str, float]]:
     """Fit the blend and the calibrations on the held-out ratings, and measure each error there."""
     graph, even = run.holdout.graph, Blend.even(*members)
     held = run.affordable(max(budget.left / 2, 0.2)) if "igmc" in members else run.holdout.held
-    model = Model(members, even if len(members) > 1 else Blend())
+    model = Ensemble(members, even if len(members) > 1 else Blend())
     if len(held) < _FEWEST_TO_WEIGH or not members:
         return model, {}
     names, table, _ = Predictor(model, graph, run.scale).parts(held.users, held.items)
@@ -159,11 +159,11 @@ def _judge(run: Run, members: dict[str, Member], budget: Budget) -> tuple[Model,
     return replace(model, calibrations=calibrations), {name: rmse(each, held.values) for name, each in guesses.items()}
 
 
-def _joined(previous: Model, new: Model) -> Model:
+def _joined(previous: Ensemble, new: Ensemble) -> Ensemble:
     """Kept members have been fitted to the held-out ratings, so they cannot be weighed there again."""
     members, calibrations = previous.members | new.members, previous.calibrations | new.calibrations
     if members.keys() == previous.members.keys():
-        return Model(members, previous.blend, calibrations)
-    return Model(
+        return Ensemble(members, previous.blend, calibrations)
+    return Ensemble(
         members, Blend.even(*members), calibrations | {"auto": next(iter(new.calibrations.values()), Calibration())}
     )

@@ -5,17 +5,17 @@ from collections.abc import Mapping
 import numpy as np
 
 from tastegraph.models.arrays import Floats
-from tastegraph.models.ensemble.model import Model
+from tastegraph.models.ensemble.ensemble import Ensemble
 from tastegraph.models.ensemble.predictor import Predictor
 from tastegraph.models.evaluation.metrics import stands_out
 from tastegraph.models.optimisation.budget import Budget
+from tastegraph.models.registry import MODELS
 from tastegraph.models.training.members import Pair, Run
 
 _FEWEST, _USUAL, _MOST = 30, 500, 3000
 """Held-out ratings. The usual number is scored even when no time is left, which is when it matters."""
 _ERRORS_IF_HURRIED, _ERRORS = 1.0, 2.5
 """How many standard errors behind a member must be."""
-_TITLES = {"factors": "The factor model", "gcmc": "GC-MC", "igmc": "IGMC"}
 
 
 def unfit_members(run: Run, pairs: Mapping[str, Pair], budget: Budget) -> dict[str, str]:
@@ -28,16 +28,16 @@ def unfit_members(run: Run, pairs: Mapping[str, Pair], budget: Budget) -> dict[s
     if len(held) < _FEWEST:
         return {}
 
-    def squared_errors(model: Model) -> Floats:
-        return np.square(Predictor(model, run.holdout.graph, run.scale).rate(held.users, held.items) - held.values)
+    def squared_errors(ensemble: Ensemble) -> Floats:
+        return np.square(Predictor(ensemble, run.holdout.graph, run.scale).rate(held.users, held.items) - held.values)
 
-    unfit, by_starter = {}, squared_errors(Model())
+    unfit, by_starter = {}, squared_errors(Ensemble())
     by_mean = np.square(run.holdout.graph.moments(run.scale)[0] - held.values)
     for name, pair in pairs.items():
-        own = squared_errors(Model({name: pair.judged}))
+        own = squared_errors(Ensemble({name: pair.judged}))
         starved = pair.hurried and stands_out(own - by_starter, _ERRORS_IF_HURRIED)
         if starved or (stands_out(own - by_starter, _ERRORS) and stands_out(own - by_mean, _ERRORS)):
             figures = f"its held-out RMSE was {own.mean() ** 0.5:.4f}, against {by_starter.mean() ** 0.5:.4f}"
             remedy = "Give training a larger budget." if pair.hurried else "Check its settings."
-            unfit[name] = f"{_TITLES[name]} was left out: {figures} for the untrained starter model. {remedy}"
+            unfit[name] = f"{MODELS[name].title} was left out: {figures} for the untrained starter model. {remedy}"
     return unfit

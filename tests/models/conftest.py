@@ -5,10 +5,13 @@ import numpy as np
 import pytest
 import torch
 
-from tastegraph.models.config import Config, FactorsConfig, GCMCConfig, IGMCConfig
+from tastegraph.models.config import Config
 from tastegraph.models.data.graph import Nodes
 from tastegraph.models.data.scale import Scale
 from tastegraph.models.data.synthetic import generate
+from tastegraph.models.factors.config import FactorsConfig
+from tastegraph.models.gcmc.config import GCMCConfig
+from tastegraph.models.igmc.config import IGMCConfig
 from tastegraph.models.optimisation.budget import Budget
 from tastegraph.models.training import pipeline
 

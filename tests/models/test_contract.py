@@ -10,7 +10,7 @@ from tastegraph.models.checkpoint import Checkpoint, CheckpointError
 from tastegraph.models.data.graph import Nodes, RatingGraph
 from tastegraph.models.data.ratings import Ratings
 from tastegraph.models.data.scale import Scale
-from tastegraph.models.ensemble.model import Model
+from tastegraph.models.ensemble.ensemble import Ensemble
 from tastegraph.models.ensemble.predictor import UNKNOWN, Predictor
 from tastegraph.models.evaluation.metrics import calibration_error, rmse
 from tastegraph.models.lists.content import Content
@@ -26,7 +26,7 @@ def predicting(request, model):
     """Builds a function that predicts over a graph."""
 
     def over(graph):
-        predictor = Predictor(Model() if request.param == "starter" else model, graph, STARS)
+        predictor = Predictor(Ensemble() if request.param == "starter" else model.ensemble, graph, STARS)
         assert predictor.source(request.param) == request.param
         return lambda users, items: predictor.predict(np.array(users, int), np.array(items, int), request.param)
 
@@ -107,7 +107,8 @@ def test_a_settled_model_gives_the_same_answers_and_so_does_its_checkpoint(model
     graph.grow(201, 80)
     graph.put(Ratings.of([200], [unseen.items[0]], [1]))
     first, *others = (
-        Predictor(each, graph, STARS).rate(unseen.users, unseen.items) for each in (model, settled, reloaded(settled))
+        Predictor(each.ensemble, graph, STARS).rate(unseen.users, unseen.items)
+        for each in (model, settled, reloaded(settled))
     )
     np.testing.assert_allclose(others, [first] * 2, atol=1e-5)
 
@@ -137,7 +138,7 @@ def test_training_works_on_continuous_ratings_of_any_scale(world, scale):
     share = ((world.opinions.values + 2) / 4).clip(0, 1)
     ratings = Ratings.of(world.opinions.users, world.opinions.items, scale.low + share * (scale.high - scale.low))
     seen, unseen = ratings[:5000], ratings[5000:]
-    predictor = Predictor(train(seen, scale=scale), RatingGraph(seen, NODES), scale)
+    predictor = Predictor(train(seen, scale=scale).ensemble, RatingGraph(seen, NODES), scale)
     for name in ("factors", "gcmc", "igmc"):
         guesses = predictor.predict(unseen.users, unseen.items, name).ratings
         assert rmse(guesses, unseen.values) < 0.9 * unseen.values.std()
@@ -145,7 +146,7 @@ def test_training_works_on_continuous_ratings_of_any_scale(world, scale):
 
 @pytest.mark.parametrize("count", [1, 2, 30])
 def test_training_survives_almost_no_data_and_no_time(seen, count):
-    predictor = Predictor(train(seen[:count], seconds=0), RatingGraph(seen[:count], NODES), STARS)
+    predictor = Predictor(train(seen[:count], seconds=0).ensemble, RatingGraph(seen[:count], NODES), STARS)
     guesses = predictor.predict(seen.users[:50], seen.items[:50]).ratings
     assert ((guesses >= 1) & (guesses <= 5)).all()
 
@@ -157,13 +158,13 @@ def test_a_loss_that_diverges_is_an_error(seen):
 
 def test_retraining_one_member_keeps_the_other(model, seen):
     retrained = train(seen, which="gcmc", previous=model, seed=1)
-    assert retrained.members["igmc"] is model.members["igmc"]
-    assert not torch.equal(retrained.members["gcmc"].comp, model.members["gcmc"].comp)
+    assert retrained.ensemble.members["igmc"] is model.ensemble.members["igmc"]
+    assert not torch.equal(retrained.ensemble.members["gcmc"].comp, model.ensemble.members["gcmc"].comp)
 
 
 def answers(model, seen, unseen):
-    predictor = Predictor(model, RatingGraph(seen, NODES), STARS)
-    lists = Lists(predictor, Content(predictor.graph.items))
+    predictor = Predictor(model.ensemble, RatingGraph(seen, NODES), STARS)
+    lists = Lists(predictor, model.lists, Content(predictor.graph.items))
     return predictor.predict(unseen.users, unseen.items).ratings, lists.retriever.affinities(
         *predictor.graph.users.row(3)
     )

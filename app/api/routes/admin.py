@@ -9,7 +9,8 @@ from tastegraph.app.api.fields import Body, service_of
 from tastegraph.app.storage import jobs
 from tastegraph.app.training import checkpoints
 from tastegraph.app.training.checkpoints import ModelVersion
-from tastegraph.models.config import MAX_BUDGET, ModelName
+from tastegraph.models.config import ModelName
+from tastegraph.models.optimisation.budget import MAX_BUDGET
 
 router = APIRouter(prefix="/admin", tags=["admin"])
 

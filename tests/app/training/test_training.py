@@ -39,7 +39,9 @@ def test_jobs_train_with_the_config_of_the_active_version_and_hand_it_on(stocked
     for version in (2, 3):
         run_a_job(stocked, 60)
         stocked.run("models", "export", version, "model")
-        members = Checkpoint.from_bytes((stocked.folder / "model").read_bytes(), torch.device("cpu")).model.members
+        members = Checkpoint.from_bytes(
+            (stocked.folder / "model").read_bytes(), torch.device("cpu")
+        ).model.ensemble.members
         assert (members["gcmc"].config.hidden, members["igmc"].config.hidden, members["factors"].rank) == (20, 8, 3)
     assert remembered(stocked) == QUICKER
 

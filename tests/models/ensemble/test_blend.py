@@ -6,7 +6,7 @@ import pytest
 from tastegraph.models.data.graph import Nodes, RatingGraph
 from tastegraph.models.data.ratings import Ratings
 from tastegraph.models.ensemble.blend import Blend
-from tastegraph.models.ensemble.model import Model
+from tastegraph.models.ensemble.ensemble import Ensemble
 from tastegraph.models.ensemble.predictor import Predictor
 from tastegraph.models.evaluation.metrics import rmse
 from tastegraph.models.factors.posterior import posterior, products
@@ -31,7 +31,9 @@ def test_weights_follow_the_evidence_and_a_useless_member_is_dropped():
 
 
 def test_a_member_outside_the_blend_is_never_asked(model, seen):
-    predictor = Predictor(Model(model.members, Blend.even("factors", "gcmc")), RatingGraph(seen, NODES), STARS)
+    predictor = Predictor(
+        Ensemble(model.ensemble.members, Blend.even("factors", "gcmc")), RatingGraph(seen, NODES), STARS
+    )
     predictor.scorers["igmc"] = None
     assert np.isfinite(predictor.rate(seen.users[:5], seen.items[:5])).all()
 
@@ -56,14 +58,14 @@ def test_the_compiled_posterior_is_bayesian_linear_regression(seen):
 def test_users_who_come_after_training_do_almost_as_well_as_after_a_retrain(model, seen, unseen):
     late, graph = unseen[unseen.users % 8 == 0], RatingGraph(seen, NODES)
     folded_in, retrained = (
-        rmse(Predictor(each, graph, STARS).rate(late.users, late.items), late.values)
+        rmse(Predictor(each.ensemble, graph, STARS).rate(late.users, late.items), late.values)
         for each in (train(seen[seen.users % 8 > 0]), model)
     )
     assert folded_in < 1.05 * retrained
 
 
 def test_a_graph_is_freed_without_the_collector(model, seen):
-    predictor = Predictor(model, RatingGraph(seen, NODES), STARS)
+    predictor = Predictor(model.ensemble, RatingGraph(seen, NODES), STARS)
     side = weakref.ref(predictor.graph.users)
     del predictor
     assert side() is None
@@ -72,7 +74,7 @@ def test_a_graph_is_freed_without_the_collector(model, seen):
 def test_a_hub_follows_supposed_and_real_ratings_at_once(model, seen):
     count, pair = 60_000, (np.array([0]), np.array([1]))
     graph = RatingGraph(Ratings.of(np.zeros(count), np.arange(count), np.arange(count) % 5 + 1), Nodes(200, count))
-    predictor = Predictor(model, graph, STARS)
+    predictor = Predictor(model.ensemble, graph, STARS)
     whole = predictor.rate(*pair, "factors")
     for item in range(5, 9):
         with graph.supposing(0, {item: None}):
@@ -80,5 +82,5 @@ def test_a_hub_follows_supposed_and_real_ratings_at_once(model, seen):
         assert predictor.rate(*pair, "factors") == whole
     for item in range(5, 12):
         graph.put(Ratings.of([0], [item], [5]))
-        fresh = Predictor(model, graph, STARS).rate(*pair, "factors")
+        fresh = Predictor(model.ensemble, graph, STARS).rate(*pair, "factors")
         assert predictor.rate(*pair, "factors") == pytest.approx(fresh, abs=4e-4)

@@ -6,7 +6,6 @@ import pytest
 import torch
 
 from benchmarks.stock import StockGCMC
-from tastegraph.models.config import GCMCConfig
 from tastegraph.models.data.graph import Nodes, RatingGraph
 from tastegraph.models.data.levels import Levels
 from tastegraph.models.data.ratings import Ratings
@@ -14,11 +13,13 @@ from tastegraph.models.data.side_information import SideInformation, Vocabulary
 from tastegraph.models.data.synthetic import generate
 from tastegraph.models.ensemble.predictor import Predictor
 from tastegraph.models.evaluation.metrics import rmse
+from tastegraph.models.gcmc.config import GCMCConfig
 from tastegraph.models.gcmc.dropout import thinned_product
 from tastegraph.models.gcmc.network import GCMC
 from tastegraph.models.gcmc.objective import Objective, schedule
 from tastegraph.models.optimisation.budget import Budget
 from tastegraph.models.optimisation.loop import Optimiser
+from tastegraph.models.registry import MODELS
 from tests.models.conftest import NODES, QUICK, STARS, train
 
 NO_LINKS = np.zeros(0, int), np.zeros(0, int)
@@ -90,7 +91,7 @@ def test_mini_batches_encode_only_their_nodes_and_add_up_to_the_full_loss(seen):
 
 def test_mini_batch_training_learns(seen, unseen):
     config = replace(QUICK, gcmc=replace(QUICK.gcmc, batch_size=1000, epochs=50))
-    predictor = Predictor(train(seen, config=config, which="gcmc"), RatingGraph(seen, NODES), STARS)
+    predictor = Predictor(train(seen, config=config, which="gcmc").ensemble, RatingGraph(seen, NODES), STARS)
     assert rmse(predictor.predict(unseen.users, unseen.items).ratings, unseen.values) < 0.9 * unseen.values.std()
 
 
@@ -101,7 +102,7 @@ def test_a_large_graph_gets_a_narrower_network(seen):
 
 def test_a_user_who_came_after_training_is_encoded_like_one_with_the_same_ratings(model, seen):
     graph = RatingGraph(seen, NODES)
-    scorer, items = model.members["gcmc"].scorer(graph, STARS), np.arange(NODES.num_items)
+    scorer, items = MODELS["gcmc"].scorer(model.ensemble.members["gcmc"], graph, STARS), np.arange(NODES.num_items)
     graph.grow(NODES.num_users + 1, NODES.num_items)
     for item, value in zip(*map(np.copy, graph.users.row(7)), strict=True):
         graph.put(Ratings.of([NODES.num_users], [item], [value]))
@@ -125,7 +126,7 @@ def test_side_information_helps_users_with_one_rating(source):
 
     def error(nodes):
         model = train(ratings[~tested], nodes, which="gcmc")
-        predictor = Predictor(model, RatingGraph(ratings[~tested], nodes), STARS)
+        predictor = Predictor(model.ensemble, RatingGraph(ratings[~tested], nodes), STARS)
         return rmse(predictor.predict(ratings.users[tested], ratings.items[tested]).ratings, ratings.values[tested])
 
     assert error(Nodes(400, 60, users=users)) < 0.97 * error(Nodes(400, 60))

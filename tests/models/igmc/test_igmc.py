@@ -7,15 +7,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.stock import StockExtractor, StockIGMC
-from tastegraph.models.config import IGMCConfig
 from tastegraph.models.data.graph import Nodes, RatingGraph
 from tastegraph.models.data.levels import Levels
 from tastegraph.models.data.ratings import Ratings
 from tastegraph.models.data.synthetic import generate
 from tastegraph.models.ensemble.predictor import Predictor
 from tastegraph.models.igmc import network as igmc
+from tastegraph.models.igmc.config import IGMCConfig
 from tastegraph.models.igmc.network import SubgraphNetwork
 from tastegraph.models.igmc.subgraph import extract
+from tastegraph.models.registry import MODELS
 from tests.models.conftest import NODES, QUICK, STARS, train
 
 SMALL = Nodes(31, 25)
@@ -92,7 +93,11 @@ def test_the_products_for_other_devices_equal_the_compiled_ones(aggregate):
 def test_running_out_of_memory_splits_the_batch(monkeypatch, seen):
     def guesses():
         model = train(seen[:300], which="igmc", config=replace(QUICK, igmc=replace(QUICK.igmc, mlp_dropout=0)))
-        return model.members["igmc"].scorer(RatingGraph(seen, NODES), STARS).predict(seen.users[:9], seen.items[:9])
+        return (
+            MODELS["igmc"]
+            .scorer(model.ensemble.members["igmc"], RatingGraph(seen, NODES), STARS)
+            .predict(seen.users[:9], seen.items[:9])
+        )
 
     def within_memory(on, layers, x, targets, *rest):
         if len(targets) > 4:
@@ -166,7 +171,7 @@ def test_arr_is_the_squared_distance_between_adjacent_levels():
 
 def test_an_ensemble_is_the_mean_of_different_checkpoints(seen, unseen):
     config = replace(QUICK.igmc, epochs=3, ensemble=3, ensemble_interval=1, schedule="step", patience=0)
-    member = train(seen[:1500], config=replace(QUICK, igmc=config), which="igmc").members["igmc"]
+    member = train(seen[:1500], config=replace(QUICK, igmc=config), which="igmc").ensemble.members["igmc"]
     graph = RatingGraph(seen, NODES)
     each = [
         type(member)([network], member.levels).scorer(graph, STARS).predict(unseen.users, unseen.items)
@@ -179,7 +184,7 @@ def test_an_ensemble_is_the_mean_of_different_checkpoints(seen, unseen):
 @pytest.mark.parametrize(("factor", "shift"), [(25, -25), (0.5, -1.5)])
 def test_one_checkpoint_serves_another_scale(model, seen, unseen, factor, shift):
     def guesses(ratings, scale):
-        predictor = Predictor(model.inductive_part(), RatingGraph(ratings, NODES), scale)
+        predictor = Predictor(model.inductive_part().ensemble, RatingGraph(ratings, NODES), scale)
         return predictor.predict(unseen.users, unseen.items).ratings
 
     moved = replace(seen, values=seen.values * factor + shift)

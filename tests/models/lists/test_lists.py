@@ -6,16 +6,17 @@ import pytest
 import torch
 from scipy import sparse
 
-from tastegraph.models.config import Config, GCMCConfig, ListConfig
+from tastegraph.models.config import Config, ListConfig
 from tastegraph.models.data.graph import Nodes, RatingGraph
 from tastegraph.models.data.ratings import Ratings
 from tastegraph.models.data.synthetic import generate
-from tastegraph.models.ensemble.model import Model
 from tastegraph.models.evaluation.metrics import ndcg, recall
+from tastegraph.models.gcmc.config import GCMCConfig
 from tastegraph.models.kernels.top_k import top
 from tastegraph.models.lists.content import Content
 from tastegraph.models.lists.ease import EASE
 from tastegraph.models.lists.retrieval import Retriever
+from tastegraph.models.lists.weights import ListWeights
 from tastegraph.models.optimisation.budget import Budget
 from tests.models.conftest import NODES, STARS, train
 
@@ -47,13 +48,13 @@ def test_blocks_and_the_live_walk_come_close_to_exact_ease():
         return np.mean(gains)
 
     exact, blocks = (
-        quality(Model(affinity=EASE(seen, nodes, config).fit(300, Budget(math.inf))))
+        quality(ListWeights(affinity=EASE(seen, nodes, config).fit(300, Budget(math.inf))))
         for config in (ListConfig(), ListConfig(exact_items=100, block_items=256))
     )
-    popular = quality(Model(), personal=False)
+    popular = quality(ListWeights(), personal=False)
     assert exact > 1.3 * popular
     assert blocks > 0.9 * exact
-    assert quality(Model()) > 1.15 * popular
+    assert quality(ListWeights()) > 1.15 * popular
 
 
 @pytest.mark.parametrize("block_items", [1, 2, 3, 4])
@@ -69,13 +70,13 @@ def test_dates_are_used_only_where_what_is_rated_changes_with_time(seasonal):
     ratings, nodes, rng = generate(800, 300, 16_000).ratings, Nodes(800, 300), np.random.default_rng(0)
     in_season = ratings.items % 5 == 0
     times = rng.integers(1000, size=len(ratings)) + seasonal * in_season * 700
-    boosts = train(ratings, nodes, times=times, which="gcmc").affinity.boosts
+    boosts = train(ratings, nodes, times=times, which="gcmc").lists.affinity.boosts
     assert boosts[::5].mean() > 1.5 * boosts[1::5].mean() if seasonal else len(boosts) == 0
 
 
 def test_before_training_every_rating_of_a_long_history_counts(seen):
     graph, history = RatingGraph(seen, NODES), np.arange(70, dtype=np.int32)
-    retriever = Retriever(Model(), graph, STARS, Content(graph.items))
+    retriever = Retriever(ListWeights(), graph, STARS, Content(graph.items))
     totals = [retriever.affinities(history, np.where(history == low, 1, 5))[70:].sum() for low in range(71)]
     assert max(totals[:70]) < totals[70]
 
@@ -106,4 +107,4 @@ def test_a_budget_too_short_for_trials_goes_to_the_weights_that_are_served(monke
     ratings, nodes = generate(500, 320, 16_000).ratings, Nodes(500, 320)
     config = Config(gcmc=GCMCConfig(epochs=1), lists=ListConfig(exact_items=100, block_items=64))
     model = train(ratings, nodes, config=config, seconds=200, times=np.arange(len(ratings)), which="gcmc")
-    assert model.affinity.is_trained(320)[ratings.items].all()
+    assert model.lists.affinity.is_trained(320)[ratings.items].all()

@@ -7,12 +7,13 @@ import pytest
 
 from tastegraph.models.data.graph import Nodes, RatingGraph
 from tastegraph.models.data.ratings import Ratings
-from tastegraph.models.ensemble.model import Model
+from tastegraph.models.ensemble.ensemble import Ensemble
 from tastegraph.models.ensemble.predictor import Predictor
 from tastegraph.models.lists.content import Content
 from tastegraph.models.lists.ranking import Eligible, Lists, Wanted
 from tastegraph.models.lists.reasons import excerpt
 from tastegraph.models.lists.subject import Subject
+from tastegraph.models.lists.weights import ListWeights
 from tests.models.conftest import STARS
 
 USERS, ITEMS = 200, 600
@@ -26,7 +27,7 @@ def graph():
 
 
 def lists_of(graph):
-    return Lists(Predictor(Model(), graph, STARS, starter=False), Content(graph.items))
+    return Lists(Predictor(Ensemble(), graph, STARS, starter=False), ListWeights(), Content(graph.items))
 
 
 def similar(lists, item, k=10):

@@ -11,9 +11,10 @@ from tastegraph.models.config import ListConfig
 from tastegraph.models.data.graph import Nodes, RatingGraph
 from tastegraph.models.data.ratings import Ratings
 from tastegraph.models.data.synthetic import generate
-from tastegraph.models.ensemble.model import Model
+from tastegraph.models.ensemble.ensemble import Ensemble
 from tastegraph.models.ensemble.predictor import Predictor
 from tastegraph.models.evaluation.metrics import rmse
+from tastegraph.models.model import Model
 from tests.models.conftest import NODES, QUICK, STARS, train
 
 IN_BLOCKS = replace(QUICK, lists=ListConfig(exact_items=10, block_items=16))
@@ -23,16 +24,16 @@ def test_with_no_time_every_name_answers_as_well_as_the_starter(seen, unseen):
     graph, starved = RatingGraph(seen, NODES), train(seen, config=IN_BLOCKS, seconds=0)
 
     def error(model, name):
-        return rmse(Predictor(model, graph, STARS).rate(unseen.users, unseen.items, name), unseen.values)
+        return rmse(Predictor(model.ensemble, graph, STARS).rate(unseen.users, unseen.items, name), unseen.values)
 
     assert max(error(starved, name) for name in ("auto", "gcmc", "igmc")) < 1.02 * error(Model(), "auto")
-    assert not starved.affinity.is_trained(NODES.num_items).any()
+    assert not starved.lists.affinity.is_trained(NODES.num_items).any()
 
 
 def test_a_starved_retraining_of_one_member_keeps_the_parts_that_it_would_have_replaced(model, seen):
     retrained = train(seen, config=IN_BLOCKS, seconds=0, which="gcmc", previous=model)
-    assert retrained.members["gcmc"] is model.members["gcmc"]
-    assert retrained.affinity is model.affinity
+    assert retrained.ensemble.members["gcmc"] is model.ensemble.members["gcmc"]
+    assert retrained.lists.affinity is model.lists.affinity
 
 
 def test_list_weights_may_take_time_from_the_graph_models(seen, monkeypatch):
@@ -40,7 +41,7 @@ def test_list_weights_may_take_time_from_the_graph_models(seen, monkeypatch):
     solved, solve = [], torch.linalg.cholesky
     monkeypatch.setattr(torch.linalg, "cholesky", lambda gram: solved.append(1) or solve(gram))
     monkeypatch.setattr(time, "monotonic", lambda: float(len(solved)))
-    assert train(seen, config=IN_BLOCKS, seconds=50).affinity.is_trained(NODES.num_items).all()
+    assert train(seen, config=IN_BLOCKS, seconds=50).lists.affinity.is_trained(NODES.num_items).all()
 
 
 @pytest.mark.parametrize("end", STARS)
@@ -50,10 +51,10 @@ def test_ratings_that_nearly_all_lie_at_one_end_are_predicted_as_well_as_by_thei
     ratings = Ratings.of(opinions.users, opinions.items, abs(end - steps))[rng.permutation(len(opinions))]
     seen, unseen, mean = ratings[:12_000], ratings[12_000:18_000], ratings.values[:12_000].mean()
     graph, model = RatingGraph(seen, nodes), train(seen, nodes)
-    assert len(model.members) == 3
-    for name in ("auto", *model.members):
-        guesses = Predictor(model, graph, STARS).rate(unseen.users, unseen.items, name)
+    assert len(model.ensemble.members) == 3
+    for name in ("auto", *model.ensemble.members):
+        guesses = Predictor(model.ensemble, graph, STARS).rate(unseen.users, unseen.items, name)
         assert guesses.mean() == pytest.approx(mean, abs=0.008), name
         assert rmse(guesses, unseen.values) < 1.002 * rmse(mean, unseen.values), name
-    untrained = Predictor(Model(), graph, STARS).rate(unseen.users, unseen.items)
+    untrained = Predictor(Ensemble(), graph, STARS).rate(unseen.users, unseen.items)
     assert untrained.min() < mean < untrained.max()

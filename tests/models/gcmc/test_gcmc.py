@@ -17,9 +17,9 @@ from tastegraph.models.gcmc.config import GCMCConfig
 from tastegraph.models.gcmc.dropout import thinned_product
 from tastegraph.models.gcmc.network import GCMC
 from tastegraph.models.gcmc.objective import Objective, schedule
+from tastegraph.models.gcmc.scorer import GCMCScorer
 from tastegraph.models.optimisation.budget import Budget
 from tastegraph.models.optimisation.loop import Optimiser
-from tastegraph.models.registry import MODELS
 from tests.models.conftest import NODES, QUICK, STARS, train
 
 NO_LINKS = np.zeros(0, int), np.zeros(0, int)
@@ -56,7 +56,7 @@ def test_fast_path_equals_message_passing(accumulate, normalisation, ordinal_sha
     torch.testing.assert_close(ours, theirs)
     gradients = [torch.autograd.grad(loss, list(net.parameters())) for loss, net in ((ours, fast), (theirs, stock))]
     torch.testing.assert_close(*gradients, atol=1e-7, rtol=1e-3)
-    served = fast.eval().scorer(graph, STARS).predict(ratings.users, ratings.items)
+    served = GCMCScorer(fast.eval(), graph, STARS).predict(ratings.users, ratings.items)
     np.testing.assert_allclose(served, logits.softmax(1).detach().numpy() @ fast.levels.ratings, atol=1e-5)
 
 
@@ -102,7 +102,7 @@ def test_a_large_graph_gets_a_narrower_network(seen):
 
 def test_a_user_who_came_after_training_is_encoded_like_one_with_the_same_ratings(model, seen):
     graph = RatingGraph(seen, NODES)
-    scorer, items = MODELS["gcmc"].scorer(model.ensemble.members["gcmc"], graph, STARS), np.arange(NODES.num_items)
+    scorer, items = GCMCScorer(model.ensemble.members["gcmc"], graph, STARS), np.arange(NODES.num_items)
     graph.grow(NODES.num_users + 1, NODES.num_items)
     for item, value in zip(*map(np.copy, graph.users.row(7)), strict=True):
         graph.put(Ratings.of([NODES.num_users], [item], [value]))

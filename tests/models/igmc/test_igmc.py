@@ -15,8 +15,8 @@ from tastegraph.models.ensemble.predictor import Predictor
 from tastegraph.models.igmc import network as igmc
 from tastegraph.models.igmc.config import IGMCConfig
 from tastegraph.models.igmc.network import SubgraphNetwork
+from tastegraph.models.igmc.scorer import IGMCScorer
 from tastegraph.models.igmc.subgraph import extract
-from tastegraph.models.registry import MODELS
 from tests.models.conftest import NODES, QUICK, STARS, train
 
 SMALL = Nodes(31, 25)
@@ -93,10 +93,8 @@ def test_the_products_for_other_devices_equal_the_compiled_ones(aggregate):
 def test_running_out_of_memory_splits_the_batch(monkeypatch, seen):
     def guesses():
         model = train(seen[:300], which="igmc", config=replace(QUICK, igmc=replace(QUICK.igmc, mlp_dropout=0)))
-        return (
-            MODELS["igmc"]
-            .scorer(model.ensemble.members["igmc"], RatingGraph(seen, NODES), STARS)
-            .predict(seen.users[:9], seen.items[:9])
+        return IGMCScorer(model.ensemble.members["igmc"], RatingGraph(seen, NODES), STARS).predict(
+            seen.users[:9], seen.items[:9]
         )
 
     def within_memory(on, layers, x, targets, *rest):
@@ -174,11 +172,11 @@ def test_an_ensemble_is_the_mean_of_different_checkpoints(seen, unseen):
     member = train(seen[:1500], config=replace(QUICK, igmc=config), which="igmc").ensemble.members["igmc"]
     graph = RatingGraph(seen, NODES)
     each = [
-        type(member)([network], member.levels).scorer(graph, STARS).predict(unseen.users, unseen.items)
+        IGMCScorer(type(member)([network], member.levels), graph, STARS).predict(unseen.users, unseen.items)
         for network in member.networks
     ]
     assert len({tuple(guesses) for guesses in each}) == 3
-    np.testing.assert_allclose(member.scorer(graph, STARS).predict(unseen.users, unseen.items), np.mean(each, 0))
+    np.testing.assert_allclose(IGMCScorer(member, graph, STARS).predict(unseen.users, unseen.items), np.mean(each, 0))
 
 
 @pytest.mark.parametrize(("factor", "shift"), [(25, -25), (0.5, -1.5)])

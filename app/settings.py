@@ -6,7 +6,7 @@ import secrets
 import tempfile
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from platformdirs import user_data_path
@@ -35,9 +35,12 @@ class Settings(BaseSettings):
     cache_ttl: float = Field(60, ge=0, le=86_400, allow_inf_nan=False)
 
     @classmethod
-    def load(cls) -> Self:
+    def load(cls, **given: Any) -> Self:
+        """What is `given` takes the place of the environment's."""
+        if unknown := sorted(given.keys() - cls.model_fields.keys()):
+            raise InvalidInput(f"{unknown[0]}: there is no such setting")
         try:
-            return cls()
+            return cls(**given)
         except ValidationError as error:
             first = error.errors()[0]
             name = f"{PREFIX}{str(first['loc'][0]).upper()}: " if first["loc"] else ""
@@ -58,7 +61,7 @@ class Settings(BaseSettings):
     @field_validator("scale", mode="before")
     @classmethod
     def _parse_scale(cls, text: object) -> object:
-        return parse_scale(text) if isinstance(text, str) else text
+        return text if text is None else parse_scale(str(text))
 
     @field_validator("redis_url")
     @classmethod

@@ -15,9 +15,9 @@ from tastegraph.app.api.guard import PUBLIC_PATHS, Guard
 from tastegraph.app.api.observer import Observer
 from tastegraph.app.api.routes import admin, browsing, catalogue, lists, predictions, probes, ratings, scale, transfers
 from tastegraph.app.api.service import open_service
+from tastegraph.app.api.transfers import Transfers
 from tastegraph.app.dashboard import pages
 from tastegraph.app.runtime.metrics_hub import Hub
-from tastegraph.app.runtime.transfers import Transfers
 from tastegraph.app.settings import Settings
 
 

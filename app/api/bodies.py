@@ -14,7 +14,7 @@ from fastapi.exceptions import RequestValidationError
 from numpy.typing import NDArray
 from pydantic import TypeAdapter, ValidationError
 
-from tastegraph.app.api.fields import MAX_BATCH
+from tastegraph.app.domain.fields import MAX_BATCH
 from tastegraph.app.errors import InvalidInput, TooLarge
 from tastegraph.app.live.pacing import pause
 from tastegraph.models.arrays import Ints

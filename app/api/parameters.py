@@ -10,13 +10,12 @@ from typing import Any, Generic, TypeVar
 from urllib.parse import parse_qsl
 
 from fastapi import Request
-from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
+from tastegraph.app.domain.fields import validated
 from tastegraph.app.errors import InvalidInput, quoted
 
 M = TypeVar("M", bound=BaseModel)
-P = TypeVar("P", bound=BaseModel)
 
 _REMEMBERED_BYTES = 200
 _MOST_COMPARED, _LONGEST_NAME = 10, 30
@@ -49,22 +48,15 @@ class Parameters(Generic[M]):
             elif (strangers := strangers + 1) <= _MOST_COMPARED and (meant := self._meant(name)):
                 # Ignoring a misspelt filter would give a wrong answer. Other names, such as a proxy's, do no harm.
                 raise InvalidInput(f"{quoted(name)}: there is no such parameter; did you mean {meant}?")
-        return _checked(self._query, dict(given), "query")
+        return validated(self._query, dict(given))
 
     def _meant(self, name: str) -> str | None:
         return next(iter(get_close_matches(name[:_LONGEST_NAME].lower(), self._names, 1, 0.75)), None)
 
     def path_id(self, request: Request) -> str:
         assert self._path
-        (id,) = vars(_checked(self._path, request.path_params, "path")).values()
+        (id,) = vars(validated(self._path, request.path_params)).values()
         return str(id)
-
-
-def _checked(model: type[P], given: dict[str, Any], place: str) -> P:
-    try:
-        return model.model_validate(given)
-    except ValidationError as error:
-        raise RequestValidationError([each | {"loc": (place, *each["loc"])} for each in error.errors()]) from None
 
 
 def _describe(model: type[BaseModel], place: str) -> list[dict[str, Any]]:

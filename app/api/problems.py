@@ -11,13 +11,13 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from tastegraph.app.domain.fields import describe
 from tastegraph.app.errors import TastegraphError
 from tastegraph.app.storage.database import FAILURES, describe_failure, is_full
 
 MEDIA_TYPE = "application/problem+json"
 RETRY = {"Retry-After": "2"}
 EXPECTED = (TastegraphError, RequestValidationError, HTTPException, ClientDisconnect, *FAILURES)
-_ERRORS_SHOWN = 5
 
 
 class Problem(BaseModel):
@@ -48,7 +48,7 @@ async def render(request: Request, error: Exception) -> Response:
     if isinstance(error, TastegraphError):
         return problem(error.status, str(error), RETRY if error.status in (429, 503) else None)
     if isinstance(error, RequestValidationError):
-        return problem(422, "; ".join(map(_describe, error.errors()[:_ERRORS_SHOWN])))
+        return problem(422, describe(error.errors()))
     if isinstance(error, HTTPException):
         if error.status_code == 400:
             return problem(422, "body: it cannot be read as JSON; send UTF-8, nested no deeper than the schema")
@@ -64,15 +64,3 @@ async def render(request: Request, error: Exception) -> Response:
     if isinstance(error, ClientDisconnect):
         return problem(400, "body: the connection closed before it ended")
     return problem(500, "The service failed. Its log has the cause.")
-
-
-def _describe(error: Mapping[str, Any]) -> str:
-    place, *path = error["loc"]
-    if error["type"] == "json_invalid":
-        return f"body: malformed JSON at character {path[0]} ({error['ctx']['error']})"
-    if isinstance(error.get("input"), bytes):
-        return "body: send JSON, with the header Content-Type: application/json"
-    steps = (
-        f"[{step}]" if isinstance(step, int) else f".{step[:60]}" for step in path if not str(step).startswith("<")
-    )
-    return f"{''.join(steps).lstrip('.') or place}: {error['msg'].removeprefix('Value error, ')}"

@@ -1,4 +1,4 @@
-"""What one serving process does, apart from HTTP: fresh, cached reads and grouped writes."""
+"""What a serving process puts around the Recommender: a shared freshness check, the cache, and group commits."""
 
 import asyncio
 import logging
@@ -11,27 +11,24 @@ from typing import Concatenate, ParamSpec, TypeVar, get_args
 import torch
 from pydantic import BaseModel
 
-from tastegraph.app.domain.answers import Explanation, Prediction, Recommendations
+from tastegraph.app.domain.answers import Prediction
 from tastegraph.app.domain.values import Rating
-from tastegraph.app.errors import InvalidInput
 from tastegraph.app.live.batching import Batcher
 from tastegraph.app.live.cache import ResultCache, digest
-from tastegraph.app.live.catalogue import Filters
 from tastegraph.app.live.group_commit import GroupCommit
 from tastegraph.app.live.live_error import SAMPLES_A_SECOND, LiveError
 from tastegraph.app.live.mirror import Mirror
 from tastegraph.app.live.pacing import paced
-from tastegraph.app.live.view import View
 from tastegraph.app.live.watchdog import Watchdog
+from tastegraph.app.recommender import Recommender
 from tastegraph.app.runtime import memory
 from tastegraph.app.runtime.metrics import Metrics
 from tastegraph.app.runtime.metrics_hub import Hub
-from tastegraph.app.serving import explaining, scoring
 from tastegraph.app.serving.cursors import MAX_SERVED
+from tastegraph.app.serving.requests import ListRequest, Pairs, PredictRequest, Request, SimilarRequest
 from tastegraph.app.settings import Settings
 from tastegraph.app.storage.activity import Activity, read_activity
 from tastegraph.app.storage.database import FAILURES, Database
-from tastegraph.app.storage.scale import outside
 from tastegraph.app.storage.schema import open_database
 from tastegraph.app.training.run import device_of
 from tastegraph.models.config import ModelName
@@ -48,9 +45,16 @@ _QUICK_COUNT_SECONDS = 0.5
 
 class Service:
     def __init__(
-        self, database: Database, watchdog: Watchdog, mirror: Mirror, cache: ResultCache, metrics: Metrics
+        self,
+        settings: Settings,
+        database: Database,
+        watchdog: Watchdog,
+        mirror: Mirror,
+        cache: ResultCache,
+        metrics: Metrics,
     ) -> None:
         self.database, self.watchdog, self.mirror, self.cache, self.metrics = database, watchdog, mirror, cache, metrics
+        self._recommender = Recommender.over(settings, lambda: mirror.view)
         self.writes = GroupCommit(database, watchdog)
         self.live_error = LiveError(mirror, metrics)
         self._counts: Batcher[None, Activity] = Batcher(self._count_activity)
@@ -72,15 +76,19 @@ class Service:
             self.live_error.offer(ratings)
         return changed
 
-    async def predict(self, pairs: Sequence[tuple[str, str]], model: ModelName) -> list[Prediction]:
-        answers = await paced(partial(scoring.predict, await self.mirror.fresh(), pairs, model))
+    async def answer(self, request: Request[T]) -> T:
+        await self.mirror.fresh()
+        return await self._in_turns(request)
+
+    async def predict(self, pairs: Pairs) -> list[Prediction]:
+        answers = await self.answer(pairs)
         fallbacks = sum(answer.model == "fallback" for answer in answers)
         self.metrics.by_fallback.inc(fallbacks)
         self.metrics.by_model.inc(len(answers) - fallbacks)
         return answers
 
     async def predict_json(self, user: str, item: str, model: ModelName) -> bytes:
-        async def compute(_: View) -> tuple[BaseModel, bool]:
+        async def compute() -> tuple[BaseModel, bool]:
             return await self._single_pairs[model].submit((user, item)), True
 
         body = await self._cached(model, user, item, compute, self.mirror.view.lists.predictor.is_costly(model))
@@ -88,30 +96,20 @@ class Service:
         (self.metrics.by_fallback if b',"model":"fallback"' in body else self.metrics.by_model).inc()
         return body
 
-    async def recommend_json(self, asked: scoring.ListRequest) -> bytes:
-        async def compute(view: View) -> tuple[BaseModel, bool]:
-            answer = await paced(partial(scoring.recommend, view, asked))
+    async def recommend_json(self, asked: ListRequest) -> bytes:
+        async def compute() -> tuple[BaseModel, bool]:
+            answer = await self._in_turns(asked)
             # A list that has run out would be wrong as soon as anyone rates a new item.
             return answer, answer.next_cursor is not None or len(asked.filters.served) + len(answer.items) >= MAX_SERVED
 
         return await self._cached(repr(tuple(asked)), asked.user or "", "", compute)
 
-    async def similar_json(self, item: str, k: int, filters: Filters) -> bytes:
-        async def compute(view: View) -> tuple[BaseModel, bool]:
-            answer = await paced(partial(scoring.similar, view, item, k, filters))
-            return answer, len(answer.items) == k
+    async def similar_json(self, asked: SimilarRequest) -> bytes:
+        async def compute() -> tuple[BaseModel, bool]:
+            answer = await self._in_turns(asked)
+            return answer, len(answer.items) == asked.k
 
-        return await self._cached(repr(("similar", k, *filters)), "", item, compute)
-
-    async def recommend(self, asked: scoring.ListRequest, unsaved: Sequence[tuple[str, float]]) -> Recommendations:
-        view = await self.mirror.fresh()
-        for number, (_, rating) in enumerate(unsaved):
-            if not view.state.scale.holds(rating):
-                raise InvalidInput(f"ratings[{number}].rating: {outside(rating, view.state.scale)}")
-        return await paced(partial(scoring.recommend, view, asked._replace(ratings=dict(unsaved))))
-
-    async def explain(self, user: str, item: str, model: ModelName, *, influence: bool) -> Explanation:
-        return await paced(partial(explaining.explain, await self.mirror.fresh(), user, item, model, influence))
+        return await self._cached(repr(("similar", *asked)), "", asked.item, compute)
 
     async def activity(self) -> Activity:
         return await self._counts.submit(None)
@@ -129,7 +127,7 @@ class Service:
         question: str,
         user: str,
         item: str,
-        compute: Callable[[View], Awaitable[tuple[BaseModel, bool]]],
+        compute: Callable[[], Awaitable[tuple[BaseModel, bool]]],
         shared: bool = True,
     ) -> bytes:
         """`compute` gives the answer, and whether it may be kept. No real id is empty.
@@ -145,15 +143,19 @@ class Service:
             body = await self.cache.fetch(key, holds)
         (self.metrics.cache_hits if body else self.metrics.cache_misses).inc()
         if body is None:
-            answer, lasting = await compute(view)
+            answer, lasting = await compute()
             body = answer.model_dump_json().encode()
             if lasting:
                 self.cache.put(key, stamp, body, shared=shared)
         return body
 
     async def _predict_pairs(self, model: ModelName, pairs: list[tuple[str, str]]) -> list[Prediction]:
-        """Score concurrent single predictions as one batch. Each caller has already freshened the view."""
-        return await paced(partial(scoring.predict, self.mirror.view, pairs, model))
+        """Score concurrent single predictions as one batch."""
+        return await self._in_turns(PredictRequest(pairs, model))
+
+    def _in_turns(self, request: Request[T]) -> Awaitable[T]:
+        """The caller has freshened the view already."""
+        return paced(partial(self._recommender.answer, request))
 
 
 @asynccontextmanager
@@ -168,7 +170,7 @@ async def open_service(settings: Settings, hub: Hub | None = None) -> AsyncItera
     memory.shorten_collections()
     redis_url = settings.redis_url.get_secret_value() if settings.redis_url else None
     cache = ResultCache(settings.cache_ttl, redis_url, mirror.view.state.identity)
-    service = Service(database, watchdog, mirror, cache, metrics)
+    service = Service(settings, database, watchdog, mirror, cache, metrics)
     periods = {mirror.follow: 1, mirror.warm: 0.5, mirror.index: 0.5, service.live_error.measure: 1 / SAMPLES_A_SECOND}
     chores = [asyncio.create_task(_repeat(chore, seconds)) for chore, seconds in periods.items()]
     try:

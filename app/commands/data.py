@@ -1,6 +1,5 @@
 """`import`, `export` and `migrate`."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,7 +7,7 @@ from typer import Argument, Option
 
 from tastegraph.app.commands.options import Encoding, connect
 from tastegraph.app.commands.terminal import progress_bar
-from tastegraph.app.domain.kinds import DateOrder, ExportFormat, FileKind, ImportOptions
+from tastegraph.app.domain.kinds import DateOrder, ExportFormat, FileKind
 from tastegraph.app.runtime.memory import collect_rarely
 from tastegraph.models.data.scale import Scale
 
@@ -30,15 +29,24 @@ def import_(
     dry_run: Annotated[bool, Option("--dry-run", help="Show the summary, and store nothing.")] = False,
 ) -> None:
     """Import a file, all or nothing."""
-    from tastegraph.app.files.importing import import_file
+    from tastegraph.app.recommender import Recommender
 
     collect_rarely()
-    _, database = connect(store_scale=not dry_run)
-    options = ImportOptions(
-        kind, columns, encoding, date_order, sheet, skip_bad_rows, dry_run, header, scale, restore_deleted
-    )
-    with progress_bar("Importing") as report:
-        summary = import_file(database, path, options, report)
+    with Recommender() as recommender, progress_bar("Importing") as report:
+        summary = recommender.add(
+            path,
+            kind,
+            progress=report,
+            columns=columns,
+            encoding=encoding,
+            date_order=date_order,
+            sheet=sheet,
+            header=header,
+            scale=scale,
+            restore_deleted=restore_deleted,
+            skip_bad_rows=skip_bad_rows,
+            dry_run=dry_run,
+        )
     for file in summary.files:
         _print(file, f"{file.name}: " if len(summary.files) > 1 else "")
     print(f"Scale: {Scale(*summary.scale)}.", *["This was a dry run, so nothing was stored."] * dry_run)
@@ -50,21 +58,18 @@ def export(
     format: Annotated[ExportFormat | None, Option(help="If the name does not say.")] = None,
 ) -> None:
     """Write everything of one kind to a file that imports back as the same data."""
-    from tastegraph.app.files import exporting
-    from tastegraph.app.storage.revisions import read_state
+    from tastegraph.app.recommender import Recommender
 
     collect_rarely()
-    _, database = connect()
-    if str(path) == "-":
-        exporting.export(database, sys.stdout.buffer, kind, format or "csv", lambda done: None)
-        return
-    with progress_bar("Exporting") as report:
-        count = exporting.export_file(database, path, kind, format, report)
-    print(f"Wrote {count:,} {kind.replace('-', ' ')} to {path}.")
-    if kind == "ratings":
-        with database.read() as connection:
-            scale = read_state(connection).scale
-        print(f"The file does not hold the scale. Import it elsewhere with --scale={scale}.")
+    with Recommender() as recommender:
+        if str(path) == "-":
+            recommender.export(path, kind, format)
+            return
+        with progress_bar("Exporting") as report:
+            count = recommender.export(path, kind, format, progress=report)
+        print(f"Wrote {count:,} {kind.replace('-', ' ')} to {path}.")
+        if kind == "ratings":
+            print(f"The file does not hold the scale. Import it elsewhere with --scale={recommender.scale}.")
 
 
 def migrate() -> None:

@@ -2,17 +2,13 @@
 
 import json
 import time
-from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
 from tastegraph.app.commands.options import Budget, ConfigFile, Encoding, Seed
 from tastegraph.app.commands.terminal import print_table, progress_bar
-from tastegraph.app.domain.kinds import FileKind
-from tastegraph.app.errors import InvalidInput
-from tastegraph.models.config import ModelName
 
 File = Annotated[Path | None, Option(metavar="FILE")]
 
@@ -39,54 +35,28 @@ def evaluate(
 ) -> None:
     """Measure models beside baselines, on files or on a split of the stored ratings. Stores nothing."""
     started = time.monotonic()
-    given: dict[FileKind, Path | None] = {
-        "ratings": train,
-        "users": users,
-        "items": items,
-        "user-links": user_links,
-        "item-links": item_links,
-    }
-    files = {kind: path for kind, path in given.items() if path}
-    if (files or test) and not (train and test):
-        raise InvalidInput("Give both --train and --test or, to split the stored ratings, no files at all.")
-    if checkpoint and model in ("gcmc", "starter"):
-        raise InvalidInput(f"--checkpoint scores that file's IGMC, so it cannot go with --model {model}.")
+    from tastegraph.app.recommender import Recommender
 
-    from tastegraph.app.evaluation import splits
-    from tastegraph.app.evaluation.scores import Examiner
-    from tastegraph.app.settings import Settings
-    from tastegraph.app.training import checkpoints
-    from tastegraph.app.training import run as training
-    from tastegraph.models.model import Model
-
-    settings, overrides = Settings.load(), training.read_overrides(config)
-    device = training.device_of(settings)
-    data = (
-        splits.from_files(settings, files, test, encoding)
-        if test
-        else splits.from_stored(settings, split, test_share, seed)
-    )
-    examiner = Examiner(data, list_users)
-    asked: dict[str, tuple[Model, ModelName]]
-    left_out: list[str] = []
-    if checkpoint:
-        moved = checkpoints.for_other_data(checkpoints.read_file(checkpoint, device), checkpoint).model
-        asked = {"igmc": (moved, "igmc")}
-    elif model == "starter":
-        asked = {"starter": (Model(), "auto")}
-    else:
-        with progress_bar("Training") as report:
-            plan = training.Plan(model, device, started, budget, report, overrides, seed)
-            trained, _ = training.train(data.train, plan, spare_seconds=examiner.seconds)
-        # A member's row is its own even if it would not be served.
-        whole = replace(
-            trained.model, ensemble=replace(served := trained.model.ensemble, members=served.members | trained.unfit)
+    with Recommender() as recommender, progress_bar("Evaluating") as report:
+        results = recommender.evaluate(
+            progress=report,
+            started=started,
+            train=train,
+            test=test,
+            users=users,
+            items=items,
+            user_links=user_links,
+            item_links=item_links,
+            encoding=encoding,
+            split=split,
+            test_share=test_share,
+            model=model,
+            checkpoint=checkpoint,
+            budget=budget,
+            config=config,
+            seed=seed,
+            list_users=list_users,
         )
-        names = get_args(ModelName) if model == "auto" else [model]
-        asked = {name: (whole if name in trained.unfit else trained.model, name) for name in names}
-        left_out = list(trained.left_out.values())
-    with progress_bar("Scoring") as report:
-        results = examiner.report(asked, report) | {"left_out": left_out}
     if as_json:
         print(json.dumps(results, indent=2))
     else:

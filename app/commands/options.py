@@ -27,9 +27,9 @@ Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="N")]
 Encoding = Annotated[str | None, Option(help="If the text is not UTF-8.")]
 
 
-def connect(*, upgrade: bool = False, store_scale: bool = True) -> tuple["Settings", "Database"]:
+def connect(*, upgrade: bool = False) -> tuple["Settings", "Database"]:
     from tastegraph.app.settings import Settings
     from tastegraph.app.storage.schema import open_database
 
     settings = Settings.load()
-    return settings, open_database(settings, upgrade=upgrade, store_scale=store_scale)
+    return settings, open_database(settings, upgrade=upgrade)

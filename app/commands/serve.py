@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from tastegraph.app.commands.options import connect
-from tastegraph.app.commands.train import train_and_activate
+from tastegraph.app.commands.train import train_and_tell
 
 if TYPE_CHECKING:
     from tastegraph.app.settings import Settings
@@ -39,7 +39,7 @@ def serve(
             untrained = read_state(connection).active_version is None
         if untrained:
             demo_data.fill(database)
-            train_and_activate(settings, database, started, demo_data.TRAINING_SECONDS, overrides=demo_data.OVERRIDES)
+            train_and_tell(settings, started, budget=demo_data.TRAINING_SECONDS, config=demo_data.OVERRIDES)
         print(demo_data.invitation(settings, url))
     # A link that signs in is for a person to see, and not for a log to keep.
     if demo or sys.stdout.isatty():

@@ -1,18 +1,17 @@
 """`train`."""
 
 import time
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Unpack
 
 from typer import Option
 
-from tastegraph.app.commands.options import Budget, ConfigFile, Seed, connect
+from tastegraph.app.commands.options import Budget, ConfigFile, Seed
 from tastegraph.app.commands.terminal import progress_bar
 from tastegraph.models.config import ModelName
 
 if TYPE_CHECKING:
+    from tastegraph.app.domain.arguments import Training
     from tastegraph.app.settings import Settings
-    from tastegraph.app.storage.database import Database
-    from tastegraph.app.training.run import Overrides
 
 
 def train(
@@ -23,39 +22,25 @@ def train(
 ) -> None:
     """Train on the stored ratings, and activate the result. Under torchrun, the processes share the work."""
     started = time.monotonic()
-    from tastegraph.app.training.run import read_overrides
+    from tastegraph.app.settings import Settings
 
-    train_and_activate(*connect(), started, budget, model, read_overrides(config), seed)
+    train_and_tell(Settings.load(), started, model=model, budget=budget, config=config, seed=seed)
 
 
-def train_and_activate(
-    settings: "Settings",
-    database: "Database",
-    started: float,
-    budget: Budget,
-    model: ModelName = "auto",
-    overrides: "Overrides | None" = None,
-    seed: int = 0,
-) -> None:
-    from tastegraph.app.storage import jobs, versions
-    from tastegraph.app.training import checkpoints
-    from tastegraph.app.training.run import Plan, device_of, train_stored
+def train_and_tell(settings: "Settings", started: float, **options: "Unpack[Training]") -> None:
+    from tastegraph.app.recommender import Recommender
+    from tastegraph.app.training.run import device_of
     from tastegraph.models.optimisation import distributed
 
-    with distributed.joined(device := device_of(settings, distributed.local_rank())):
+    with Recommender(settings) as recommender, distributed.joined(device_of(settings, distributed.local_rank())):
         with progress_bar("Training", shown=distributed.leads()) as report:
-            plan = Plan(model, device, started, budget, report, overrides or {}, seed)
-            checkpoint = train_stored(database, plan)
+            version = recommender.train(progress=report, started=started, **options)
         if not distributed.leads():
             return
-    with database.write() as connection:
-        dropped = versions.active_overrides(connection).keys() - checkpoint.metrics["config"].keys()
-        version = checkpoints.store_trained(connection, checkpoint, activate=True)
-        jobs.note_attempt(connection, checkpoint.metrics["ratings_changed"])
-    print(f"Version {version} is active, trained on {checkpoint.metrics['ratings']:,} ratings.")
-    if errors := checkpoint.metrics["held_out_rmse"]:
+    print(f"Version {version.version} is active, trained on {version.metrics['ratings']:,} ratings.")
+    if errors := version.metrics["held_out_rmse"]:
         print("RMSE on held-out ratings:", ", ".join(f"{name} {error:.4f}" for name, error in errors.items()))
-    for sentence in checkpoint.metrics["left_out"]:
+    for sentence in version.metrics["left_out"]:
         print(sentence)
-    if dropped:
-        print(f"The settings for {', '.join(sorted(dropped))} from an earlier --config are back at their defaults.")
+    if dropped := version.metrics["back_at_defaults"]:
+        print(f"The settings for {', '.join(dropped)} from an earlier --config are back at their defaults.")

@@ -8,7 +8,7 @@ import numpy as np
 
 from tastegraph.app.evaluation.splits import Split
 from tastegraph.app.live.view import Active, View
-from tastegraph.app.serving import scoring
+from tastegraph.app.serving.requests import ListRequest, PredictRequest, Request
 from tastegraph.models.arrays import Flags, Floats
 from tastegraph.models.config import ModelName
 from tastegraph.models.ensemble.predictor import UNKNOWN
@@ -17,6 +17,8 @@ from tastegraph.models.evaluation.baselines import Baseline, fit_baselines
 from tastegraph.models.model import Model
 
 Report = dict[str, Any]
+Answerer = Callable[[View], Callable[[Request[Any]], Any]]
+"""Gives the `answer` of a Recommender over a view."""
 
 K = 10
 BANDS = {"0": (0, 0), "1-9": (1, 9), "10-49": (10, 49), "50+": (50, np.inf)}
@@ -28,8 +30,8 @@ _SECONDS_A_PAIR, _PAIRS_A_LIST = 0.0003, 90
 class Examiner:
     """Lists are measured for users with a training rating and a liked test rating, `list_users` of them at most."""
 
-    def __init__(self, split: Split, list_users: int) -> None:
-        self._split = split
+    def __init__(self, split: Split, list_users: int, answerer: Answerer) -> None:
+        self._split, self._answerer = split, answerer
         self._view = view = View(split.train, Active())
         self._users = np.array([view.user_keys.get(user, UNKNOWN) for user, _ in split.pairs])
         self._items = np.array([view.item_keys.get(item, UNKNOWN) for _, item in split.pairs])
@@ -60,8 +62,9 @@ class Examiner:
         return counts | {"list_users": len(self._relevant), "models": rows}
 
     def _ask(self, view: View, model: ModelName) -> tuple[Floats, dict[str, list[str]]]:
-        predictions = scoring.predict(view, self._split.pairs, model)
-        lists = {user: scoring.recommend(view, scoring.ListRequest(user, K, model)) for user in self._relevant}
+        answer = self._answerer(view)
+        predictions = answer(PredictRequest(self._split.pairs, model))
+        lists = {user: answer(ListRequest(user, K, model)) for user in self._relevant}
         guesses = np.array([prediction.rating for prediction in predictions])
         return guesses, {user: [entry.item for entry in listed.items] for user, listed in lists.items()}
 

@@ -8,11 +8,13 @@ from typing import Literal
 
 import numpy as np
 
-from tastegraph.app.domain.kinds import FileKind, ImportOptions
+from tastegraph.app.domain.file_options import ImportOptions
+from tastegraph.app.domain.kinds import FileKind
 from tastegraph.app.errors import InvalidInput
 from tastegraph.app.files.importing import blaming, import_file
 from tastegraph.app.files.ratings import read_ratings
 from tastegraph.app.settings import Settings
+from tastegraph.app.storage.database import Database
 from tastegraph.app.storage.scale import outside
 from tastegraph.app.storage.schema import open_database
 from tastegraph.app.storage.snapshot import Snapshot
@@ -36,7 +38,7 @@ def from_files(settings: Settings, files: Mapping[FileKind, Path], test: Path, e
         database = open_database(settings.model_copy(update={"home": Path(home), "database_url": None}))
         try:
             for kind, path in files.items():
-                import_file(database, path, ImportOptions(kind, encoding=encoding))
+                import_file(database, path, ImportOptions(kind=kind, encoding=encoding))
             with database.read() as connection:
                 train = Snapshot.read(connection, dated=True)
         finally:
@@ -50,8 +52,8 @@ def from_files(settings: Settings, files: Mapping[FileKind, Path], test: Path, e
     return Split(train, [(row[1], row[2]) for row in rows], np.array([row[3] for row in rows]))
 
 
-def from_stored(settings: Settings, by: Literal["random", "time"], test_share: float, seed: int) -> Split:
-    with open_database(settings, store_scale=False).read() as connection:
+def from_stored(database: Database, by: Literal["random", "time"], test_share: float, seed: int) -> Split:
+    with database.read() as connection:
         stored = Snapshot.read(connection, dated=True)
     count, times = len(stored.ratings), stored.times
     assert times is not None

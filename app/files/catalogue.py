@@ -57,7 +57,9 @@ class CatalogueFile:
         self._kind, options = source.options.kind.removesuffix("s"), source.options
         self._layout = layout = None if options.columns else movielens.layout_of(source.name, self._kind)
         if layout:
-            source = replace(source, options=replace(options, encoding=options.encoding or layout.encoding))
+            source = replace(
+                source, options=options.model_copy(update={"encoding": options.encoding or layout.encoding})
+            )
         self._table = source.table(2, layout.separator if layout else None)
         sample, self._first_line, self._header = self._table.sample, 0, None
         if layout or not sample:

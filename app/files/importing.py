@@ -5,7 +5,8 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
-from tastegraph.app.domain.kinds import FileKind, ImportOptions
+from tastegraph.app.domain.file_options import ImportOptions
+from tastegraph.app.domain.kinds import FileKind
 from tastegraph.app.domain.values import parse_scale
 from tastegraph.app.errors import InvalidInput, naming
 from tastegraph.app.files.catalogue import CatalogueFile

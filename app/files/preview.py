@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tastegraph.app.domain.kinds import ImportOptions
+from tastegraph.app.domain.file_options import ImportOptions
 from tastegraph.app.errors import InvalidInput
 from tastegraph.app.files import columns
 from tastegraph.app.files.catalogue import CatalogueFile

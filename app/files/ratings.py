@@ -6,7 +6,7 @@ from functools import cache, lru_cache, partial
 from itertools import dropwhile
 from pathlib import Path
 
-from tastegraph.app.domain.kinds import ImportOptions
+from tastegraph.app.domain.file_options import ImportOptions
 from tastegraph.app.domain.values import MAX_RATING, UNDATED, parse_id
 from tastegraph.app.errors import InvalidInput, OutsideScale, quoted
 from tastegraph.app.files import columns

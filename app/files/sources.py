@@ -9,13 +9,13 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from tastegraph.app.domain.kinds import ImportOptions
+from tastegraph.app.domain.file_options import ImportOptions
 from tastegraph.app.errors import InvalidInput, TooLarge
 from tastegraph.app.files import movielens
 from tastegraph.app.files.delimited import DelimitedFile
@@ -106,7 +106,7 @@ def _as_shipped(files: dict[str, Path], options: ImportOptions) -> list[Source]:
     if options.columns:
         raise InvalidInput("--columns is for one file, and a MovieLens folder has several")
     return [
-        Source(name, path, replace(options, kind=kind, encoding=options.encoding or encoding))
+        Source(name, path, options.model_copy(update={"kind": kind, "encoding": options.encoding or encoding}))
         for name, path, kind, encoding in movielens.describe(files, options.kind)
     ]
 

@@ -35,10 +35,15 @@ def open_database(settings: Settings, *, upgrade: bool = False, store_scale: boo
                 connection.execute(select(func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
             config.attributes.update(connection=connection, version_table=VERSION_TABLE)
             command.upgrade(config, "head")
-    if settings.scale and store_scale:
-        with naming("TASTEGRAPH_SCALE"):
-            set_scale(database, settings.scale)
+    if store_scale:
+        store_scale_setting(database)
     return database
+
+
+def store_scale_setting(database: Database) -> None:
+    if database.scale_setting:
+        with naming("TASTEGRAPH_SCALE"):
+            set_scale(database, database.scale_setting)
 
 
 def _schema_version(connection: Connection) -> str | None:

@@ -5,7 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
-from tastegraph.app.api.fields import Body, service_of
+from tastegraph.app.api.fields import service_of
+from tastegraph.app.domain.fields import Body
 from tastegraph.app.storage import jobs
 from tastegraph.app.training import checkpoints
 from tastegraph.app.training.checkpoints import ModelVersion

@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel, Field
 
-from tastegraph.app.api.fields import UserId, service_of
+from tastegraph.app.api.fields import service_of
 from tastegraph.app.domain.answers import Because
+from tastegraph.app.domain.fields import UserId
 from tastegraph.app.domain.values import MAX_ID_LENGTH
 from tastegraph.app.live.pacing import paced
 from tastegraph.app.serving import searching

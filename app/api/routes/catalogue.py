@@ -7,8 +7,9 @@ from fastapi import APIRouter, Request
 from fastapi import Body as InBody
 from pydantic import BaseModel, Field, PlainValidator
 
-from tastegraph.app.api.fields import MAX_BATCH, Body, Id, ItemId, UserId, service_of
+from tastegraph.app.api.fields import service_of
 from tastegraph.app.domain.descriptions import Description, Edit, parse_categories, parse_features, parse_text
+from tastegraph.app.domain.fields import MAX_BATCH, Body, Id, ItemId, UserId
 from tastegraph.app.domain.values import now
 from tastegraph.app.errors import InvalidInput
 from tastegraph.app.storage import catalogue, deletion

@@ -1,38 +1,18 @@
 """Predicted ratings."""
 
 from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
-from tastegraph.app.api.fields import MAX_BATCH, Body, Id, ItemId, UserId, json_response, service_of
+from tastegraph.app.api.fields import json_response, service_of
 from tastegraph.app.api.parameters import Parameters
 from tastegraph.app.domain.answers import Explanation, Prediction
-from tastegraph.models.config import ModelName
+from tastegraph.app.serving.requests import ExplainQuery, PairQuery, Pairs
 
 router = APIRouter(tags=["predictions"])
 
 
-class Pair(Body):
-    user: Id = Field(examples=["ada"])
-    item: Id = Field(examples=["book-42"])
-
-
-class Pairs(Body):
-    pairs: list[Pair] = Field(max_length=MAX_BATCH, fail_fast=True)
-    model: ModelName = "auto"
-
-
 class Predictions(BaseModel):
     predictions: list[Prediction]
-
-
-class PairQuery(BaseModel):
-    user: UserId
-    item: ItemId
-    model: ModelName = "auto"
-
-
-class ExplainQuery(PairQuery):
-    influence: bool = Field(False, description="Measure the effect of every edge of the subgraph. It is slower.")
 
 
 _PAIR, _EXPLAIN = Parameters(PairQuery), Parameters(ExplainQuery)
@@ -48,12 +28,10 @@ async def predict(request: Request) -> Response:
 @router.post("/predict")
 async def predict_many(request: Request, body: Pairs) -> Predictions:
     """Predictions for many pairs, in the order given."""
-    pairs = [(pair.user, pair.item) for pair in body.pairs]
-    return Predictions(predictions=await service_of(request).predict(pairs, body.model))
+    return Predictions(predictions=await service_of(request).predict(body))
 
 
 @router.get("/explain", openapi_extra=_EXPLAIN.schema)
 async def explain(request: Request) -> Explanation:
     """A prediction with each member's part, the ratings that moved it most, and the subgraph around the pair."""
-    asked = _EXPLAIN.query(request)
-    return await service_of(request).explain(asked.user, asked.item, asked.model, influence=asked.influence)
+    return await service_of(request).answer(_EXPLAIN.query(request))

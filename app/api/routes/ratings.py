@@ -6,22 +6,16 @@ from fastapi import APIRouter, Request
 from fastapi import Body as InBody
 from pydantic import BaseModel, Discriminator, Field, Tag
 
-from tastegraph.app.api.fields import MAX_BATCH, Body, Id, ItemId, Timestamp, UserId, service_of
+from tastegraph.app.api.fields import service_of
 from tastegraph.app.api.parameters import Parameters
-from tastegraph.app.domain.values import Rating, format_timestamp, now
+from tastegraph.app.domain.fields import MAX_BATCH, ItemId, NewRating, UserId
+from tastegraph.app.domain.values import format_timestamp, now
 from tastegraph.app.errors import InvalidInput, naming
 from tastegraph.app.serving import cursors
 from tastegraph.app.storage import deletion
 from tastegraph.app.storage import ratings as stored
 
 router = APIRouter(tags=["ratings"])
-
-
-class NewRating(Body):
-    user: Id = Field(examples=["ada"])
-    item: Id = Field(examples=["book-42"])
-    rating: float = Field(strict=True, examples=[4])
-    timestamp: Timestamp | None = Field(None, examples=["2024-03-01T12:00:00Z"])
 
 
 OneOrMany = Annotated[
@@ -61,7 +55,7 @@ _LISTING = Parameters(RatingsQuery)
 async def rate(request: Request, body: Annotated[OneOrMany, InBody()]) -> Accepted:
     """Store one rating or an array of them, all or nothing. New users and items are created."""
     arrival, given = now(), body if isinstance(body, list) else [body]
-    rows = [Rating(row.user, row.item, row.rating, row.timestamp, arrival) for row in given]
+    rows = [row.arriving_at(arrival) for row in given]
     return Accepted(accepted=len(rows), changed=await service_of(request).rate(rows))
 
 

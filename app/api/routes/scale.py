@@ -3,7 +3,8 @@
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, Field
 
-from tastegraph.app.api.fields import Body, service_of
+from tastegraph.app.api.fields import service_of
+from tastegraph.app.domain.fields import Body
 from tastegraph.app.domain.values import checked_scale
 from tastegraph.app.storage.scale import set_scale
 

@@ -10,17 +10,17 @@ from typing import IO, Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 from pydantic_core import to_json
 from starlette.types import Receive, Scope, Send
 
 from tastegraph.app.api.fields import service_of
 from tastegraph.app.api.parameters import Parameters
-from tastegraph.app.domain.kinds import DateOrder, ExportFormat, FileKind, ImportOptions
+from tastegraph.app.api.transfers import Progress, Transfers
+from tastegraph.app.domain.file_options import ExportOptions, ImportOptions, Word
 from tastegraph.app.errors import TastegraphError, Unavailable
 from tastegraph.app.files.importing import Summary
 from tastegraph.app.files.preview import Preview
-from tastegraph.app.runtime.transfers import Progress, Transfers
 
 router = APIRouter(prefix="/admin", tags=["admin"])
 
@@ -30,39 +30,20 @@ _FILE = {"schema": {"type": "string", "format": "binary"}}
 _EXAMPLE = {"example": "user,item,rating\nada,film-3,5\nbob,film-3,1\n"}
 _UPLOAD = {"requestBody": {"required": True, "content": {"application/octet-stream": _FILE | _EXAMPLE}}}
 
-Word = Annotated[str, Field(max_length=10_000, pattern=r"^[^\x00]*$")]
 
-
-class ImportQuery(BaseModel):
-    """A misspelt option is an error: ignoring `dryrun` would store the file."""
-
-    model_config = ConfigDict(extra="forbid")
-
+class ImportQuery(ImportOptions):
     @model_validator(mode="before")
     @classmethod
     def _as_the_command_spells_them(cls, given: dict[str, object]) -> dict[str, object]:
         dashed = {name.replace("-", "_"): value for name, value in given.items() if "-" in name}
         return {name: value for name, value in given.items() if "-" not in name} | dashed
 
-    kind: FileKind = "ratings"
-    columns: Word | None = Field(None, description="The columns in order, such as user,item,-,rating.")
-    encoding: Word | None = Field(None, description="If the text is not UTF-8.")
-    date_order: DateOrder | None = Field(None, description="For dates like 03/04/2020.")
-    sheet: Word | None = Field(None, description="For a workbook with several.")
-    header: bool | None = Field(None, description="Whether the first row is one, where its cells do not tell.")
-    scale: Word | None = Field(None, description="MIN:MAX, to declare the scale of the ratings.")
-    restore_deleted: bool = Field(False, description="Bring back what has been deleted.")
-    skip_bad_rows: bool = False
-    dry_run: bool = False
     name: Word | None = Field(None, description="The file's name. MovieLens's catalogues are known by theirs.")
     format: Word | None = Field(None, description="Not needed: the content tells the format.")
 
     @property
     def file_name(self) -> str:
         return self.name or ".".join(filter(None, ("upload", self.format)))
-
-    def options(self) -> ImportOptions:
-        return ImportOptions(**self.model_dump(include=set(vars(ImportOptions()))))
 
 
 class ImportWithProgress(ImportQuery):
@@ -71,12 +52,7 @@ class ImportWithProgress(ImportQuery):
     )
 
 
-class ExportQuery(BaseModel):
-    kind: FileKind = "ratings"
-    format: ExportFormat = "csv"
-
-
-_EXPORT = Parameters(ExportQuery)
+_EXPORT = Parameters(ExportOptions)
 
 
 @router.post("/import", response_model=Summary, responses={200: {"content": {_LINES: _FILE}}}, openapi_extra=_UPLOAD)
@@ -85,7 +61,7 @@ async def import_file(request: Request, query: Annotated[ImportWithProgress, Que
     transfers, progress = _transfers(request), Progress()
     with ExitStack() as stack:
         upload = await _received(request, stack.enter_context(_folder()))
-        work = partial(transfers.import_file, upload, query.options(), query.file_name, progress)
+        work = partial(transfers.import_file, upload, query, query.file_name, progress)
         return _Following(work, progress, stack.pop_all()) if query.progress else await work()
 
 
@@ -93,7 +69,7 @@ async def import_file(request: Request, query: Annotated[ImportWithProgress, Que
 async def preview_file(request: Request, query: Annotated[ImportQuery, Query()]) -> Preview:
     """The first rows of the file that is the body, and what an import would take each column for."""
     with _folder() as folder:
-        return await _transfers(request).preview(await _received(request, folder), query.options(), query.file_name)
+        return await _transfers(request).preview(await _received(request, folder), query, query.file_name)
 
 
 @router.get(

@@ -5,22 +5,22 @@ import multiprocessing
 import tempfile
 import traceback
 from collections.abc import Callable
-from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import TypeVar
 
-from tastegraph.app.domain.kinds import ExportFormat, FileKind, ImportOptions
+from tastegraph.app.domain.file_options import ImportOptions
+from tastegraph.app.domain.kinds import ExportFormat, FileKind
 from tastegraph.app.errors import Busy, TastegraphError, Unavailable
-from tastegraph.app.files.exporting import export_file
-from tastegraph.app.files.importing import Summary, import_file
+from tastegraph.app.files.importing import Summary
 from tastegraph.app.files.preview import Preview, preview
 from tastegraph.app.files.table import Report
+from tastegraph.app.recommender import Recommender
 from tastegraph.app.runtime.processes import begin_in_background
 from tastegraph.app.settings import Settings
-from tastegraph.app.storage.database import FAILURES, Database, describe_failure
+from tastegraph.app.storage.database import FAILURES, describe_failure
 
 T = TypeVar("T")
 
@@ -44,10 +44,11 @@ class Transfers:
         self._settings, self._turns, self._admitted = settings, asyncio.Semaphore(_RUNNING), 0
 
     async def import_file(self, path: Path, options: ImportOptions, name: str, progress: Progress) -> Summary:
-        return await self._run(partial(import_file, options=options, name=name), path, progress)
+        given = options.model_dump(include=set(ImportOptions.model_fields))
+        return await self._run(partial(Recommender.add, name=name, **given), path, progress)
 
     async def export_file(self, path: Path, kind: FileKind, format: ExportFormat) -> int:
-        return await self._run(partial(export_file, kind=kind, format=format), path, Progress())
+        return await self._run(partial(Recommender.export, kind=kind, format=format), path, Progress())
 
     async def preview(self, path: Path, options: ImportOptions, name: str) -> Preview:
         return await self._run(partial(_preview, options=options, name=name), path, Progress())
@@ -85,7 +86,7 @@ def _listen(inbox: Connection, progress: Progress) -> object:
         return Unavailable("The process that read or wrote the file died, perhaps out of memory.")
 
 
-def _preview(_: Database, path: Path, options: ImportOptions, name: str, report: Report) -> Preview:
+def _preview(_: Recommender, path: Path, options: ImportOptions, name: str, progress: Report) -> Preview:
     return preview(path, options, name)
 
 
@@ -93,8 +94,8 @@ def _work(settings: Settings, work: Callable[..., object], path: Path, outbox: C
     begin_in_background()
     tempfile.tempdir = str(path.parent)
     try:
-        with closing(Database(settings)) as database:
-            outcome = work(database, path, report=lambda done: outbox.send(Progress(done)))
+        with Recommender(settings) as recommender:
+            outcome = work(recommender, path, progress=lambda done: outbox.send(Progress(done)))
     except (*FAILURES, OSError) as error:
         outcome = Unavailable(f"Nothing was stored or sent: {describe_failure(error)}")
     except TastegraphError as error:

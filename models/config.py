@@ -1,14 +1,11 @@
 """Every setting of training. This module imports nothing heavy; docs/models.md explains each field."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, make_dataclass
+from typing import TYPE_CHECKING, Literal
 
-from tastegraph.models.factors.config import FactorsConfig
-from tastegraph.models.gcmc.config import GCMCConfig
-from tastegraph.models.igmc.config import IGMCConfig
+from tastegraph.models.registry import MODELS
 from tastegraph.models.section import Section
 
-ModelName = Literal["auto", "gcmc", "igmc"]
 RankBy = Literal["relevance", "rating"]
 
 
@@ -20,8 +17,24 @@ class ListConfig(Section):
 
 
 @dataclass(frozen=True)
-class Config(Section):
-    gcmc: GCMCConfig = field(default_factory=GCMCConfig)
-    igmc: IGMCConfig = field(default_factory=IGMCConfig)
-    factors: FactorsConfig = field(default_factory=FactorsConfig)
+class _Tables(Section):
     lists: ListConfig = field(default_factory=ListConfig)
+
+    def of(self, model: str) -> Section:
+        table: Section = getattr(self, model)
+        return table
+
+
+if TYPE_CHECKING:
+    # A type checker cannot read the registry.
+    ModelName = str
+    Config = _Tables
+else:
+    ModelName = Literal["auto", *MODELS]
+    Config = make_dataclass(
+        "Config",
+        [(name, entry.config, field(default_factory=entry.config)) for name, entry in MODELS.items()],
+        bases=(_Tables,),
+        namespace={"__module__": __name__, "__doc__": "A table for lists, and one for each model under its name."},
+        frozen=True,
+    )

@@ -1,4 +1,7 @@
-"""Choosing where torch computes."""
+"""Choosing where torch computes, and seeding it there."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -15,6 +18,21 @@ def resolve_device(name: str) -> torch.device:
     if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
         raise DeviceError(f"{name} was asked for, but torch sees {torch.cuda.device_count()} CUDA devices")
     return device
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch's generators for the CPU and for `device`, and afterwards give them back their states.
+
+    `torch.manual_seed` would also seed every other GPU, for good.
+    """
+    gpus = [device] if device.type == "cuda" else []
+    with torch.random.fork_rng(gpus, device_type="cuda"):
+        torch.default_generator.manual_seed(seed)
+        for gpu in gpus:
+            with torch.cuda.device(gpu):
+                torch.cuda.manual_seed(seed)
+        yield
 
 
 def is_out_of_memory(error: Exception) -> bool:

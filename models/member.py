@@ -7,6 +7,7 @@ from torch import nn
 
 from tastegraph.models.arrays import Floats, Ints
 from tastegraph.models.data.graph import RatingGraph
+from tastegraph.models.data.levels import Levels
 from tastegraph.models.data.scale import Scale
 
 
@@ -21,6 +22,11 @@ class Member(nn.Module, ABC):
     @abstractmethod
     def from_description(cls, described: dict[str, Any]) -> Self:
         """A member of the same shape, ready for `load_state_dict`."""
+
+    @classmethod
+    @abstractmethod
+    def untrained(cls, graph: RatingGraph, levels: Levels) -> Self:
+        """With default settings. Its scorer is run once on a toy graph, to compile its kernels."""
 
     def settle(self) -> None:
         """Free what only training needs."""

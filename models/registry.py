@@ -15,6 +15,7 @@ from tastegraph.models.section import Section
 
 if TYPE_CHECKING:
     from tastegraph.models.member import Member, Scorer
+    from tastegraph.models.trainer import Trainer
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Entry:
     title: str
     config: type[Section]
     member_path: str
+    """The trained weights, which are what a checkpoint stores."""
+    trainer_path: str
     scorer_path: str
 
     @property
@@ -29,14 +32,24 @@ class Entry:
         return cast("type[Member]", _imported(self.member_path))
 
     @property
+    def trainer(self) -> "type[Trainer]":
+        return cast("type[Trainer]", _imported(self.trainer_path))
+
+    @property
     def scorer(self) -> "type[Scorer]":
         return cast("type[Scorer]", _imported(self.scorer_path))
 
 
 MODELS = {
-    "factors": Entry("The factor model", FactorsConfig, "factors.network:Factors", "factors.scorer:FactorScorer"),
-    "gcmc": Entry("GC-MC", GCMCConfig, "gcmc.network:GCMC", "gcmc.scorer:GCMCScorer"),
-    "igmc": Entry("IGMC", IGMCConfig, "igmc.network:IGMC", "igmc.scorer:IGMCScorer"),
+    "factors": Entry(
+        "The factor model",
+        FactorsConfig,
+        "factors.network:Factors",
+        "factors.trainer:FactorTrainer",
+        "factors.scorer:FactorScorer",
+    ),
+    "gcmc": Entry("GC-MC", GCMCConfig, "gcmc.network:GCMC", "gcmc.trainer:GCMCTrainer", "gcmc.scorer:GCMCScorer"),
+    "igmc": Entry("IGMC", IGMCConfig, "igmc.network:IGMC", "igmc.trainer:IGMCTrainer", "igmc.scorer:IGMCScorer"),
 }
 """By the name that requests, settings and checkpoints use, and with the strongest first."""
 

@@ -1,25 +1,22 @@
 """Compiling the kernels ahead of their first real use."""
 
 import numpy as np
+import torch
 
 from tastegraph.models.data.graph import Nodes, RatingGraph
 from tastegraph.models.data.levels import Levels
 from tastegraph.models.data.ratings import Ratings
 from tastegraph.models.data.scale import Scale
-from tastegraph.models.data.side_information import Vocabulary
+from tastegraph.models.devices import seeded
 from tastegraph.models.ensemble.blend import Blend
 from tastegraph.models.ensemble.ensemble import Ensemble
 from tastegraph.models.ensemble.predictor import UNKNOWN, Predictor
-from tastegraph.models.factors.network import Factors
-from tastegraph.models.gcmc.config import GCMCConfig
-from tastegraph.models.gcmc.network import GCMC
-from tastegraph.models.igmc.starter import load_starter
 from tastegraph.models.lists.affinity import Affinity
 from tastegraph.models.lists.content import Content
 from tastegraph.models.lists.ranking import Lists, Wanted
 from tastegraph.models.lists.subject import Subject
 from tastegraph.models.lists.weights import ListWeights
-from tastegraph.models.member import Member
+from tastegraph.models.registry import MODELS
 
 
 def compile_kernels() -> None:
@@ -28,11 +25,9 @@ def compile_kernels() -> None:
     graph = RatingGraph(ratings[:2], Nodes(2, 3))
     graph.put(ratings[2:])
     graph.items.describe(2, {"unrated": 1})
-    members: dict[str, Member] = {
-        "factors": Factors(1, [0.0, 1.0], [2, 3], [Vocabulary()] * 2),
-        "gcmc": GCMC.for_graph(GCMCConfig(), Levels.fit(ratings.values), graph).eval(),
-        "igmc": load_starter(),
-    }
+    with seeded(0, torch.device("cpu")):
+        levels = Levels.fit(ratings.values)
+        members = {name: entry.member.untrained(graph, levels).eval() for name, entry in MODELS.items()}
     affinity = Affinity(np.array([0, 1]), np.ones(1, np.int32), np.ones(1, np.float32), np.ones((2, 1, 1), np.float32))
     predictor = Predictor(Ensemble(members, Blend.even(*members)), graph, Scale(1, 2))
     predictor.predict(np.array([1, UNKNOWN]), np.array([1, 1]))

@@ -16,7 +16,7 @@ from tastegraph.models.igmc import objective as igmc_objective
 from tastegraph.models.igmc.config import IGMCConfig
 from tastegraph.models.igmc.network import IGMC, SubgraphNetwork
 from tastegraph.models.optimisation.budget import Budget
-from tastegraph.models.optimisation.loop import Optimiser, Steps, Term
+from tastegraph.models.optimisation.loop import Optimiser, Term
 
 CONFIG = IGMCConfig(
     max_nodes_per_hop=200, epochs=1, max_pairs=10**9, batch_size=96, weight_average=0.998, learning_rate=0.002
@@ -31,21 +31,20 @@ def train_starter(real: Ratings, pairs: int, budget: Budget, seed: int = 0) -> I
     """Train on `pairs` ratings, drawn from generated graphs and from thinned and rescaled copies of `real`."""
     torch.manual_seed(seed)
     rng, network = np.random.default_rng(seed), SubgraphNetwork(CONFIG, len(CENTRES))
-    lessons = []
+    tasks = []
     for ratings in (*_generated(rng), *_variations(real, rng)):
         graph = RatingGraph(ratings, Nodes(int(ratings.users.max()) + 1, int(ratings.items.max()) + 1))
         levels = Levels(CENTRES, float(ratings.values.mean()), float(ratings.values.std()) or 1.0)
-        lessons.append((igmc_objective.Objective(network, graph, levels, rng), ratings))
+        tasks.append((igmc_objective.Objective(network, graph, levels, rng), ratings))
 
-    def steps() -> Steps:
-        while True:
-            terms = []
-            for objective, ratings in map(lessons.__getitem__, rng.integers(len(lessons), size=_GRAPHS_A_STEP)):
-                batch = ratings[rng.integers(len(ratings), size=CONFIG.batch_size // _GRAPHS_A_STEP)]
-                terms.append(Term(partial(objective.loss, batch, int(rng.integers(2**31)), 1 / _GRAPHS_A_STEP)))
-            yield terms
+    def next_step() -> list[Term]:
+        terms = []
+        for objective, ratings in map(tasks.__getitem__, rng.integers(len(tasks), size=_GRAPHS_A_STEP)):
+            batch = ratings[rng.integers(len(ratings), size=CONFIG.batch_size // _GRAPHS_A_STEP)]
+            terms.append(Term(partial(objective.loss, batch, int(rng.integers(2**31)), 1 / _GRAPHS_A_STEP)))
+        return terms
 
-    trained = Optimiser(network, igmc_objective.schedule(CONFIG, pairs)).run(steps(), None, budget)
+    trained = Optimiser(network, igmc_objective.schedule(CONFIG, pairs)).run(next_step, None, budget)
     return IGMC([trained], Levels(CENTRES, 0.0, 1.0), foreign=True)
 
 

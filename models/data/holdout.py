@@ -1,4 +1,4 @@
-"""The ratings that training keeps aside to choose when to stop and how to weigh things."""
+"""The validation split: ratings that training keeps aside for early stopping, blending and tuning."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -17,11 +17,11 @@ _MOST = 20_000
 
 @dataclass(frozen=True)
 class Holdout:
-    fitted: Ratings
-    held: Ratings
+    train: Ratings
+    validation: Ratings
     nodes: Nodes
     graph: RatingGraph
-    """Of the fitted ratings alone."""
+    """Of the training split alone."""
 
     @classmethod
     def of(cls, ratings: Ratings, nodes: Nodes) -> Self:
@@ -29,10 +29,14 @@ class Holdout:
         hashes = pair_hashes(ratings.users, ratings.items)
         held = hashes < min(_SHARE, _MOST / len(ratings)) * 2**31
         held[hashes.argmax()] = False
-        fitted = ratings[~held]
+        train = ratings[~held]
         # In hash order, the first rows of the held ratings are a fair sample of them.
         order = np.flatnonzero(held)[np.argsort(hashes[held])]
-        return cls(fitted, ratings[order], nodes, RatingGraph(fitted, nodes))
+        return cls(train, ratings[order], nodes, RatingGraph(train, nodes))
+
+    def affordable(self, seconds: float, seconds_a_pair: float) -> Ratings:
+        """As many validation ratings as can be scored in the time."""
+        return self.validation[: int(min(max(seconds, 0) / seconds_a_pair, len(self.validation)))]
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
@@ -110,7 +110,10 @@ def as_rows(matrix: sparse.csr_array, device: torch.device) -> SparseRows:
     return SparseRows(offsets, columns, matrix.shape[1], device, matrix.data)
 
 
-def categories_of(features: Features) -> Iterator[tuple[str, str]]:
-    for name, value in sorted(features.items()):
-        if isinstance(value, str | list):
-            yield from ((name, category) for category in dict.fromkeys([value] if isinstance(value, str) else value))
+def categories_of(features: Features) -> list[tuple[str, str]]:
+    return [
+        (name, category)
+        for name, value in sorted(features.items())
+        if isinstance(value, str | list)
+        for category in dict.fromkeys([value] if isinstance(value, str) else value)
+    ]

@@ -37,10 +37,10 @@ class Baseline:
 
 def fit_baselines(ratings: Ratings, nodes: Nodes, scale: Scale) -> dict[str, Baseline]:
     holdout = Holdout.of(ratings, nodes)
-    held = holdout.held if len(holdout.held) else ratings
+    held = holdout.validation if len(holdout.validation) else ratings
 
     def error(shrinkage: float) -> float:
-        return rmse(_biases(holdout.fitted, nodes, scale, shrinkage).predict(held.users, held.items), held.values)
+        return rmse(_biases(holdout.train, nodes, scale, shrinkage).predict(held.users, held.items), held.values)
 
     biases = _biases(ratings, nodes, scale, min(_SHRINKAGES, key=error))
     no_users, no_items = np.zeros(nodes.num_users), np.zeros(nodes.num_items)

@@ -24,7 +24,10 @@ _DEPTH = 30
 class ListTrial:
     def __init__(self, holdout: Holdout, scale: Scale, budget: Budget) -> None:
         self._graph, self._scale, self._content = holdout.graph, scale, Content(holdout.graph.items)
-        liked, most = holdout.held[holdout.held.values >= scale.liked], min(_MOST_USERS, budget.left * _USERS_A_SECOND)
+        liked, most = (
+            holdout.validation[holdout.validation.values >= scale.liked],
+            min(_MOST_USERS, budget.left * _USERS_A_SECOND),
+        )
         self._relevant: dict[int, set[int]] = defaultdict(set)
         for user, item in zip(liked.users.tolist(), liked.items.tolist(), strict=True):
             if self._graph.users.degree[user] and (user in self._relevant or len(self._relevant) < most):

@@ -40,7 +40,7 @@ class Sampler:
         self._users = _Chain(graph.users, graph.items.size, self._rank + 1, config.user_noise_prior, *rng.spawn(1))
         self._items = _Chain(graph.items, graph.users.size, self._rank + 1, config.item_noise_prior, *rng.spawn(1))
         self._swept = 0
-        self.hurried = False
+        self.cut_short = False
         """Whether the clock ended the latest run before half of its sweeps."""
 
     def run(self, graph: RatingGraph, sweeps: int, budget: Budget) -> Factors:
@@ -60,7 +60,7 @@ class Sampler:
                 if done > (_BURN_IN if self._swept > _SETTLING_SWEEPS else 0.5):
                     self._keep_sample()
                 budget.report(done)
-        self.hurried = sweep < sweeps / 2
+        self.cut_short = sweep < sweeps / 2
 
         sizes = [graph.users.size, graph.items.size]
         model = Factors(self._rank, list(self._moments), sizes, [chain.vocabulary for chain in chains])

@@ -13,6 +13,8 @@ import torch
 from torch import Tensor, nn
 
 from tastegraph.models.arrays import Floats, Ints
+from tastegraph.models.data.graph import RatingGraph
+from tastegraph.models.data.levels import Levels
 from tastegraph.models.data.side_information import Vocabulary
 from tastegraph.models.member import Member
 
@@ -56,6 +58,10 @@ class Factors(Member):
         """Added to every prediction."""
         self.users = FactorSide(sizes[0], sizes[1], rank + 1, vocabularies[0])
         self.items = FactorSide(sizes[1], sizes[0], rank + 1, vocabularies[1])
+
+    @classmethod
+    def untrained(cls, graph: RatingGraph, levels: Levels) -> Self:
+        return cls(1, [levels.mean, levels.deviation], [graph.users.size, graph.items.size], [Vocabulary()] * 2)
 
     @classmethod
     def from_description(cls, described: dict[str, Any]) -> Self:

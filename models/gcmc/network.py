@@ -54,6 +54,10 @@ class GCMC(Member):
         return network
 
     @classmethod
+    def untrained(cls, graph: RatingGraph, levels: Levels) -> Self:
+        return cls.for_graph(GCMCConfig(), levels, graph)
+
+    @classmethod
     def from_description(cls, described: dict[str, Any]) -> Self:
         users, items = (Vocabulary(**vocabulary) for vocabulary in described["vocabularies"])
         num_users, num_items = described["sizes"]

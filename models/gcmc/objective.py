@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from functools import partial
-from itertools import repeat
 
 import numpy as np
 import torch
@@ -16,7 +15,7 @@ from tastegraph.models.data.ratings import Ratings
 from tastegraph.models.gcmc.network import GCMC
 from tastegraph.models.kernels.sparse import SparseRows
 from tastegraph.models.optimisation import distributed
-from tastegraph.models.optimisation.loop import Schedule, Steps, Term
+from tastegraph.models.optimisation.loop import NextStep, Schedule, Term, shuffled_batches
 
 _FEWEST_STEPS_A_CHECK = 10
 
@@ -39,10 +38,9 @@ class Objective:
         self._user_features = network.user_encoder.features(graph.users, np.arange(graph.users.size))
         self._item_features = network.item_encoder.features(graph.items, np.arange(graph.items.size))
 
-    def steps(self, ratings: Ratings) -> Steps:
-        """Endless steps: each scores every rating or, above `batch_size`, one shuffled part of them."""
-        ratings = ratings.sorted()
-        parts = math.ceil(len(ratings) / self._network.config.batch_size)
+    def steps(self, ratings: Ratings) -> NextStep:
+        """Each step scores every rating or, above `batch_size`, one shuffled part of them."""
+        ratings, size = ratings.sorted(), self._network.config.batch_size
 
         def step(rows: Ints) -> list[Term]:
             return [
@@ -51,11 +49,11 @@ class Objective:
                 )
             ]
 
-        if parts == 1:
-            yield from repeat(step(np.arange(len(ratings))))
-        while True:
-            for rows in np.array_split(self._rng.permutation(len(ratings)), parts):
-                yield step(np.sort(rows))
+        if len(ratings) <= size:
+            whole = step(np.arange(len(ratings)))
+            return lambda: whole
+        next_batch = shuffled_batches(len(ratings), size, self._rng)
+        return lambda: step(np.sort(next_batch()))
 
     def batch(self, ratings: Ratings) -> Batch:
         """`ratings` must be sorted."""

@@ -128,6 +128,10 @@ class IGMC(Member):
         self.networks = nn.ModuleList(networks)
 
     @classmethod
+    def untrained(cls, graph: RatingGraph, levels: Levels) -> Self:
+        return cls([SubgraphNetwork(IGMCConfig(), len(levels))], levels)
+
+    @classmethod
     def from_description(cls, described: dict[str, Any]) -> Self:
         config, levels = IGMCConfig(**described["config"]), Levels(**described["levels"])
         networks = [SubgraphNetwork(config, len(levels)) for _ in range(described["networks"])]

@@ -1,7 +1,7 @@
 """Training IGMC on the enclosing subgraphs of observed ratings."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -16,7 +16,7 @@ from tastegraph.models.data.ratings import Ratings
 from tastegraph.models.igmc.config import IGMCConfig
 from tastegraph.models.igmc.network import SubgraphNetwork
 from tastegraph.models.optimisation import distributed
-from tastegraph.models.optimisation.loop import Schedule, Steps, Term, one_cycle
+from tastegraph.models.optimisation.loop import NextStep, Schedule, Term, one_cycle, shuffled_batches
 
 _SMALLEST_SHARD = 16
 _THINNED_TO, _FEWEST_THINNED = (0.3, 0.1, 0.04), 2000
@@ -29,16 +29,18 @@ class Objective:
     levels: Levels
     rng: np.random.Generator
 
-    def steps(self, ratings: Ratings) -> Steps:
-        """Endless shuffled batches. On a CPU each is split over threads: one operation is too small to share."""
-        size = self.network.config.batch_size
+    def steps(self, ratings: Ratings) -> NextStep:
+        """Shuffled batches. On a CPU each is split over threads: one operation is too small to share."""
+        next_batch = shuffled_batches(len(ratings), self.network.config.batch_size, self.rng)
         threads = 1 if next(self.network.parameters()).is_cuda else torch.get_num_threads()
-        while True:
-            for batch in np.array_split(self.rng.permutation(len(ratings)), math.ceil(len(ratings) / size)):
-                loss_of = partial(self._loss_of, ratings, int(self.rng.integers(1, 2**31)))
-                own, share = distributed.part_of(batch)
-                shards = np.array_split(own, min(threads, len(own) // _SMALLEST_SHARD or 1))
-                yield [Term.over(rows, share * len(rows) / len(own), loss_of) for rows in shards]
+
+        def next_step() -> list[Term]:
+            own, share = distributed.part_of(next_batch())
+            loss_of = partial(self._loss_of, ratings, int(self.rng.integers(1, 2**31)))
+            shards = np.array_split(own, min(threads, len(own) // _SMALLEST_SHARD or 1))
+            return [Term.over(rows, share * len(rows) / len(own), loss_of) for rows in shards]
+
+        return next_step
 
     def loss(self, ratings: Ratings, seed: int, share: float = 1.0) -> Tensor:
         """The squared error in standard units plus ARR, times the `share` of its step that this batch is."""
@@ -51,7 +53,7 @@ class Objective:
         return partial(self.loss, ratings[rows], seed, share)
 
 
-def with_thinned_graphs(objective: Objective, ratings: Ratings, nodes: Nodes) -> Steps:
+def with_thinned_graphs(objective: Objective, ratings: Ratings, nodes: Nodes) -> NextStep:
     """Take a share of the steps on sparser copies of the graph, for new users and for other data."""
     share, rng = objective.network.config.thinned_share, objective.rng
     copies = (ratings[rng.random(len(ratings)) < kept] for kept in (_THINNED_TO if share else ()))
@@ -60,10 +62,16 @@ def with_thinned_graphs(objective: Objective, ratings: Ratings, nodes: Nodes) ->
         for copy in copies
         if len(copy) >= _FEWEST_THINNED
     ]
-    for step in objective.steps(ratings):
-        yield step
-        while thinned and rng.random() < share:
-            yield next(thinned[rng.integers(len(thinned))])
+    on_whole, has_begun = objective.steps(ratings), False
+
+    def next_step() -> Sequence[Term]:
+        nonlocal has_begun
+        if has_begun and thinned and rng.random() < share:
+            return thinned[rng.integers(len(thinned))]()
+        has_begun = True
+        return on_whole()
+
+    return next_step
 
 
 def schedule(config: IGMCConfig, count: int) -> Schedule:

@@ -5,7 +5,6 @@ each group's rows come from an exact EASE over the group and the items that are 
 the top SVD factors stand in for the many small weights that are not kept, those between blocks above all.
 """
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
@@ -157,15 +156,14 @@ class EASE:
         return sorted(groups, key=lambda group: -self._degree[group].sum())
 
 
-def _halves(items: Ints, places: Floats, size: int) -> Iterator[Ints]:
+def _halves(items: Ints, places: Floats, size: int) -> list[Ints]:
     if len(items) <= size:
-        yield items
-        return
+        return [items]
     widest = np.linalg.eigh(np.cov(places.T)).eigenvectors[:, -1]
     # Cut between whole groups, so that all come out nearly full.
     groups = -(-len(items) // size)
-    for half in np.split(np.argsort(places @ widest, kind="stable"), [len(items) * (groups // 2) // groups]):
-        yield from _halves(items[half], places[half], size)
+    halves = np.split(np.argsort(places @ widest, kind="stable"), [len(items) * (groups // 2) // groups])
+    return [group for half in halves for group in _halves(items[half], places[half], size)]
 
 
 def _solve(gram: torch.Tensor, penalty: float) -> torch.Tensor:

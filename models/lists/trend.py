@@ -33,6 +33,6 @@ def trends(ratings: Ratings, times: Ints, num_items: int) -> Floats:
 def latest_held_out(holdout: Holdout, ratings: Ratings, times: Ints) -> tuple[Holdout, Floats]:
     """The latest ratings held out in place of random ones, and the trends before them."""
     early = ~_is_recent(times)
-    fitted, held = ratings[early], ratings[np.random.default_rng(0).permutation(np.flatnonzero(~early))]
-    future = replace(holdout, fitted=fitted, held=held, graph=RatingGraph(fitted, holdout.nodes))
-    return future, trends(fitted, times[early], holdout.nodes.num_items)
+    train, latest = ratings[early], ratings[np.random.default_rng(0).permutation(np.flatnonzero(~early))]
+    future = replace(holdout, train=train, validation=latest, graph=RatingGraph(train, holdout.nodes))
+    return future, trends(train, times[early], holdout.nodes.num_items)

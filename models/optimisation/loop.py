@@ -1,8 +1,10 @@
-"""The optimisation loop that both models share: a deadline, weight averaging and early stopping."""
+"""The optimisation loop of the graph models: a deadline, weight averaging and early stopping."""
 
 import copy
+import itertools
 import math
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -40,9 +42,21 @@ class Term(NamedTuple):
         return cls(loss_of(rows, share), halves)
 
 
-Steps = Iterator[Sequence[Term]]
-"""Each step's loss, as terms to add. Several terms are computed in parallel threads, and under torchrun
-each process has its own."""
+NextStep = Callable[[], Sequence[Term]]
+"""Each call gives the next step's loss, as terms to add. Several terms are computed in parallel threads, and under
+torchrun each process has its own."""
+
+
+def shuffled_batches(count: int, size: int, rng: np.random.Generator) -> Callable[[], Ints]:
+    """Each call gives the next batch of at most `size` of `count` rows. Every epoch is shuffled anew."""
+    epoch: deque[Ints] = deque()
+
+    def next_batch() -> Ints:
+        if not epoch:
+            epoch.extend(np.array_split(rng.permutation(count), math.ceil(count / size)))
+        return epoch.popleft()
+
+    return next_batch
 
 
 class TrainingError(Exception):
@@ -81,9 +95,12 @@ class _Summed(nn.Module):
 
 
 class Optimiser(Generic[N]):
+    """Adam, with an exponential moving average of the weights: after step `t`,
+    `average = d average + (1 - d) weights`, with `d = min(schedule.average, t / (t + 9))`."""
+
     def __init__(self, network: N, schedule: Schedule) -> None:
         self.network = network
-        self._spread = (
+        self._ddp = (
             DistributedDataParallel(_Summed(network), broadcast_buffers=False) if distributed.size() > 1 else None
         )
         self.averaged = copy.deepcopy(network).eval().requires_grad_(False)
@@ -97,26 +114,10 @@ class Optimiser(Generic[N]):
         self._best: tuple[N, int] | None = None
         self._best_error = math.inf
 
-    def run(self, steps: Steps, validate: Callable[[N], float] | None, budget: Budget, until: float = 1.0) -> N:
+    def run(self, next_step: NextStep, validate: Callable[[N], float] | None, budget: Budget, until: float = 1.0) -> N:
         """Train on to a progress of `until`, and return the network that validated best or else the last."""
-        schedule = self._schedule
-        for done in self._train(steps, schedule.steps, budget, until) if not self._stopped else ():
-            if len(self.snapshots) < sum(done >= point for point in schedule.snapshots):
-                self.snapshots.append(copy.deepcopy(self.averaged))
-            is_due = self._steps - self._checked_step >= schedule.fewest_steps or done == until
-            if schedule.patience and is_due and int(done * schedule.checks) > self._checked:
-                self._checked, self._checked_step = int(done * schedule.checks), self._steps
-                if math.isnan(
-                    error := distributed.agreed(
-                        validate(self.averaged) if validate and distributed.leads() else math.nan
-                    )
-                ):
-                    continue
-                self._waited += done > schedule.patient_until
-                if error < self._best_error:
-                    self._best, self._best_error, self._waited = (copy.deepcopy(self.averaged), self._steps), error, 0
-                if self._stopped:
-                    break
+        if not self._stopped:
+            self._train(next_step, self._schedule.steps, budget, until, partial(self._stops_early, validate, until))
         return self._best[0] if self._best else copy.deepcopy(self.averaged)
 
     @property
@@ -124,11 +125,11 @@ class Optimiser(Generic[N]):
         return self._done == 1 or 0 < self._schedule.patience == self._waited
 
     @property
-    def hurried(self) -> bool:
+    def cut_short(self) -> bool:
         """Whether the clock ended `run` before half of the steps were taken, and not its patience."""
         return self._steps < self._schedule.steps / 2 and not 0 < self._schedule.patience == self._waited
 
-    def resume(self, steps: Steps, share: float, budget: Budget) -> N:
+    def resume(self, next_step: NextStep, share: float, budget: Budget) -> N:
         """Go on from the weights that `run` returned, for a `share` of the steps that they had taken."""
         best, taken = self._best or (self.averaged, self._steps)
         with torch.no_grad():
@@ -136,29 +137,44 @@ class Optimiser(Generic[N]):
                 weight.copy_(kept)
                 average.copy_(kept)
         self._done = 0.0
-        for _ in self._train(steps, math.ceil(share * taken), budget, 1.0):
-            pass
+        self._train(next_step, math.ceil(share * taken), budget, 1.0, lambda: False)
         self.averaged.load_state_dict(dict(self.network.named_buffers()), strict=False)
         return self.averaged
 
-    def _train(self, steps: Steps, count: int, budget: Budget, until: float) -> Iterator[float]:
-        """Take at least one step, and yield the progress after each. The budget's end is a progress of `until`."""
+    def _train(self, next_step: NextStep, count: int, budget: Budget, until: float, stop: Callable[[], bool]) -> None:
+        """Take at least one step, and ask `stop` after each. The budget's end is a progress of `until`."""
         started, seconds, first = time.monotonic(), max(budget.left, 1e-9), self._done
         self.network.train()
         with single_threaded_workers() as (pool, threads):
-            for taken, terms in enumerate(steps, 1):
-                self._step(terms, pool, threads, self._schedule.rate(self._done))
+            for taken in itertools.count(1):
+                self._step(next_step(), pool, threads, self._schedule.rate(self._done))
                 timed = (until - first) * (time.monotonic() - started) / seconds
                 self._done = distributed.agreed(min(first + max(taken / count, timed), until))
                 budget.report((self._done - first) / (until - first))
-                yield self._done
-                if self._done == until:
+                if stop() or self._done == until:
                     return
 
+    def _stops_early(self, validate: Callable[[N], float] | None, until: float) -> bool:
+        """Take a snapshot and validate, if either is due. True once the patience has run out."""
+        schedule, done = self._schedule, self._done
+        if len(self.snapshots) < sum(done >= point for point in schedule.snapshots):
+            self.snapshots.append(copy.deepcopy(self.averaged))
+        is_due = self._steps - self._checked_step >= schedule.fewest_steps or done == until
+        if not (schedule.patience and is_due and int(done * schedule.checks) > self._checked):
+            return False
+        self._checked, self._checked_step = int(done * schedule.checks), self._steps
+        error = distributed.agreed(validate(self.averaged) if validate and distributed.leads() else math.nan)
+        if math.isnan(error):
+            return False
+        self._waited += done > schedule.patient_until
+        if error < self._best_error:
+            self._best, self._best_error, self._waited = (copy.deepcopy(self.averaged), self._steps), error, 0
+        return self._stopped
+
     def _step(self, terms: Sequence[Term], pool: ThreadPoolExecutor, threads: int, rate: float) -> None:
-        if self._spread:
+        if self._ddp:
             self._adam.zero_grad()
-            _finite(self._spread(terms)).backward()
+            _finite(self._ddp(terms)).backward()
         else:
             gradients = partial(_gradients, self._weights)
             parts = list((pool.map if threads > 1 and len(terms) > 1 else map)(gradients, terms))

@@ -15,7 +15,7 @@ from tastegraph.models.lists.ease import EASE
 from tastegraph.models.lists.trend import latest_held_out, trends
 from tastegraph.models.lists.weights import ListWeights
 from tastegraph.models.optimisation.budget import Budget
-from tastegraph.models.training.members import Run
+from tastegraph.models.training.run import Run
 
 _FIRST_FIT = 0.3
 """Of the progress bar."""
@@ -76,7 +76,7 @@ def _tune(
     run: Run, trial: ListTrial, weigher: Ensemble, recipe: _Recipe, budget: Budget
 ) -> tuple[_Recipe, ListWeights]:
     """One setting at a time, until the budget ends."""
-    started, ease = time.monotonic(), EASE(run.holdout.fitted, run.holdout.nodes, run.config.lists)
+    started, ease = time.monotonic(), EASE(run.holdout.train, run.holdout.nodes, run.config.lists)
     plain = ease.fit(recipe.penalty, Budget(math.inf))
     weights = ListWeights(ease.for_ranking(plain, recipe.discount))
     best, trial_seconds = trial.gains(weigher, weights), time.monotonic() - started
@@ -120,7 +120,7 @@ def _trend_power(
         return 0.0
     # Biases weigh these lists, since the weigher has seen the latest ratings.
     early = ListWeights(
-        affinity=recipe.fit(EASE(latest.fitted, latest.nodes, run.config.lists)), ranking=weights.ranking
+        affinity=recipe.fit(EASE(latest.train, latest.nodes, run.config.lists)), ranking=weights.ranking
     )
     trend_now = trends(run.ratings, run.times, latest.nodes.num_items)
     chosen, ahead, at_random = 0.0, future.gains(Ensemble(), early), trial.gains(weigher, weights).mean()

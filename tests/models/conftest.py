@@ -19,9 +19,9 @@ CPU = torch.device("cpu")
 STARS = Scale(1, 5)
 NODES = Nodes(200, 80)
 QUICK = Config(
-    GCMCConfig(hidden=50, embedding=16, epochs=200),
-    IGMCConfig(epochs=2, max_nodes_per_hop=30),
-    FactorsConfig(sweeps=60),
+    gcmc=GCMCConfig(hidden=50, embedding=16, epochs=200),
+    igmc=IGMCConfig(epochs=2, max_nodes_per_hop=30),
+    factors=FactorsConfig(sweeps=60),
 )
 
 

@@ -144,7 +144,9 @@ def test_features_may_be_missing_mixed_rare_or_new():
 def test_a_short_budget_does_not_use_up_the_patience_while_learning_has_yet_to_begin(seen, monkeypatch):
     """Each step takes a second, so the time for a check comes with every one. The error is flat for thirty."""
     network, taken = GCMC.for_graph(TINY, Levels.fit(seen.values), graph := RatingGraph(seen, NODES)), []
-    steps = (taken.append(1) or step for step in Objective(network, graph, np.random.default_rng(0)).steps(seen))
+    next_step = Objective(network, graph, np.random.default_rng(0)).steps(seen)
     monkeypatch.setattr(time, "monotonic", lambda: float(len(taken)))
-    Optimiser(network, schedule(network, len(seen))).run(steps, lambda _: min(0, 30 - len(taken)), Budget(100))
+    Optimiser(network, schedule(network, len(seen))).run(
+        lambda: taken.append(1) or next_step(), lambda _: min(0, 30 - len(taken)), Budget(100)
+    )
     assert len(taken) == 100

@@ -28,9 +28,11 @@ class _Tables(Section):
 if TYPE_CHECKING:
     # A type checker cannot read the registry.
     ModelName = str
+    EvaluatedName = str
     Config = _Tables
 else:
     ModelName = Literal["auto", *MODELS]
+    EvaluatedName = Literal[ModelName, "starter"]
     Config = make_dataclass(
         "Config",
         [(name, entry.config, field(default_factory=entry.config)) for name, entry in MODELS.items()],

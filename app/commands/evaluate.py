@@ -9,6 +9,7 @@ from typer import Option
 
 from tastegraph.app.commands.options import Budget, ConfigFile, Encoding, Seed
 from tastegraph.app.commands.terminal import print_table, progress_bar
+from tastegraph.models.config import EvaluatedName
 
 File = Annotated[Path | None, Option(metavar="FILE")]
 
@@ -25,7 +26,7 @@ def evaluate(
     encoding: Encoding = None,
     split: Annotated[Literal["random", "time"], Option(help="How to split the stored ratings.")] = "random",
     test_share: Annotated[float, Option(min=0.001, max=0.9, help="Of the stored ratings.")] = 0.1,
-    model: Annotated[Literal["auto", "gcmc", "igmc", "starter"], Option(help="auto reports its members too.")] = "auto",
+    model: Annotated[EvaluatedName, Option(help="auto reports its members too.")] = "auto",
     checkpoint: Annotated[Path | None, Option(metavar="FILE", help="Score its IGMC instead of training.")] = None,
     budget: Budget = None,
     config: ConfigFile = None,

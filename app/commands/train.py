@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def train(
-    model: Annotated[ModelName, Option(help="gcmc or igmc retrains that one and keeps the rest.")] = "auto",
+    model: Annotated[ModelName, Option(help="Any but auto retrains that one and keeps the rest.")] = "auto",
     budget: Budget = None,
     config: ConfigFile = None,
     seed: Seed = 0,

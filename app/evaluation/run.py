@@ -16,7 +16,7 @@ from tastegraph.app.storage.database import Database
 from tastegraph.app.training import checkpoints
 from tastegraph.app.training.on_request import FittingOptions
 from tastegraph.app.training.run import train
-from tastegraph.models.config import ModelName
+from tastegraph.models.config import EvaluatedName, ModelName
 from tastegraph.models.model import Model
 from tastegraph.models.registry import INDUCTIVE
 
@@ -33,7 +33,7 @@ _TRAINING_SHARE = 0.9
 
 
 class EvaluationOptions(FittingOptions):
-    model: Literal[ModelName, "starter"] = "auto"
+    model: EvaluatedName = "auto"
     train: Path | None = None
     test: Path | None = None
     users: Path | None = None

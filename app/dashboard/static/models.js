@@ -71,7 +71,7 @@ export default async function models(page) {
     return card("Versions", table("Versions", ["Version", "State", "Made (UTC)", "Ratings", "Held-out RMSE", "Members", "Gate"], rows));
   }
 
-  const model = choice({ auto: "Everything", gcmc: "GC-MC only", igmc: "IGMC only" }, "auto", {});
+  const model = choice({ auto: "Everything", factors: "Factor model only", gcmc: "GC-MC only", igmc: "IGMC only" }, "auto", {});
   const budget = h("input", { type: "number", min: 1, placeholder: "by the data's size" });
   const onsubmit = acting(() => post("admin/retrain", { model: model.value, budget_seconds: budget.valueAsNumber || null }));
   await refresh();

@@ -10,6 +10,8 @@ import torch
 
 from benchmarks.servers import free_port
 from tastegraph.models.checkpoint import Checkpoint
+from tastegraph.models.optimisation.loop import Optimiser
+from tastegraph.models.registry import MODELS
 from tastegraph.models.training import pipeline
 from tests.app.conftest import ADMIN, QUICK, ok, predict
 from tests.app.training.test_loading import run_a_job
@@ -100,3 +102,32 @@ def test_the_demo_trains_every_member_even_if_compiling_takes_half_a_minute(loca
     errors = {name: float(error) for name, error in re.findall(r"(factors|gcmc|igmc) (\d\.\d+)", printed)}
     assert len(errors) == 3
     assert max(errors.values()) < min(1.1 * errors["factors"], 0.72)
+
+
+def test_the_factor_model_answers_by_its_name_when_screening_leaves_no_other(stocked, monkeypatch):
+    monkeypatch.setattr(Optimiser, "cut_short", True)
+    no_learning = {"learning_rate": 1e-9, "epochs": 1}
+    printed = with_config(stocked, {"gcmc": no_learning, "igmc": no_learning, "factors": {"sweeps": 50}})
+    assert "GC-MC was left out" in printed
+    assert "IGMC was left out" in printed
+    api = stocked.client()
+    assert {predict(api, "u1", "i2", model=name)["model"] for name in ("auto", *MODELS)} == {"factors"}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_each_model_can_be_trained_alone_and_asked_for_by_name(stocked, name):
+    stocked.train()
+    api = stocked.client()
+    before = {each: predict(api, "u1", "i2", model=each)["rating"] for each in MODELS}
+    stocked.train("--model", name, "--seed", 1)
+    after = {each: predict(api, "u1", "i2", model=each)["rating"] for each in MODELS}
+    assert [each for each in MODELS if after[each] != pytest.approx(before[each], abs=1e-6)] == [name]
+
+    explained = ok(api.get("/explain", params={"user": "u1", "item": "i2", "model": name}))
+    assert (explained["prediction"]["model"], [part["model"] for part in explained["parts"]]) == (name, [name])
+    (entry,) = ok(api.get("/recommend/u1", params={"k": 1, "model": name}))["items"]
+    assert entry["rating"] == pytest.approx(predict(api, "u1", entry["item"], model=name)["rating"], abs=1e-5)
+    assert api.post("/admin/retrain", json={"model": name}, headers=ADMIN).status_code == 202
+    report = json.loads(stocked.run("evaluate", "--model", name, "--config", "quick.toml", "--list-users", 5, "--json"))
+    assert list(report["models"]) == [name, "biases", "most_liked", "mean"]
+    assert report["models"][name]["rmse"] < report["models"]["mean"]["rmse"]

@@ -82,7 +82,7 @@ def test_evaluate_agrees_with_the_service_and_stores_nothing(local):
     files = local.ratings_file(ratings[:2500], "train.csv"), local.ratings_file(ratings[2500:], "test.csv")
     arguments = "evaluate", "--train", files[0], "--test", files[1], "--config", local.file(QUICK, "quick.toml")
     models = json.loads(local.run(*arguments, "--json"))["models"]
-    assert list(models) == ["auto", "gcmc", "igmc", "biases", "most_liked", "mean"]
+    assert list(models) == ["auto", "factors", "gcmc", "igmc", "biases", "most_liked", "mean"]
     assert max(models["auto"]["rmse"], models["biases"]["rmse"]) < 0.9 * models["mean"]["rmse"]
     assert models["auto"]["ndcg_at_10"] > models["most_liked"]["ndcg_at_10"]
     assert sum(band["ratings"] for band in models["auto"]["by_user_ratings"].values()) == 500

@@ -17,27 +17,28 @@ _early = tables.early_ratings.c
 
 def effective_times(connection: Connection, revision: Revision, rows: Sequence[Rating]) -> dict[Rating, int]:
     """The time that each row counts as. Those that are early for the first time are remembered."""
-    times = {row: revision.clock.at(row.arrival) for row in rows}
-    dated = [
-        (row, digests.of_rating(revision.state, row.user, row.item)[0], row.timestamp)
-        for row in rows
-        if row.timestamp is not None
-    ]
+    state, times, doubted = revision.state, dict[Rating, int](), []
+    for row in rows:
+        arrival = revision.clock.at(row.arrival)
+        times[row] = time = arrival if row.timestamp is None else row.timestamp
+        if row.timestamp is not None and (time > arrival or 0 < time <= state.early_until):
+            doubted.append((row, (digests.of_rating(state, row.user, row.item)[0], time), arrival))
     known, new = dict[tuple[int, int], int](), []
-    for group in in_groups(dated):
-        query = select(tables.early_ratings).where(_early.digest.in_({digest for _, digest, _ in group}))
+    for group in in_groups({digest for _, (digest, _), _ in doubted}):
+        query = select(tables.early_ratings).where(_early.digest.in_(group))
         known |= {(digest, time): arrived for digest, time, arrived in connection.execute(query)}
-    for row, digest, time in dated:
-        if time > times[row] and (digest, time) not in known:
-            known[digest, time] = times[row]
-            new.append({"digest": digest, "dated": time, "arrived": times[row]})
+    for row, (digest, time), arrival in doubted:
+        if time > arrival and (digest, time) not in known:
+            known[digest, time], state.early_until = arrival, max(state.early_until, time)
+            new.append({"digest": digest, "dated": time, "arrived": arrival})
         times[row] = known.get((digest, time), time)
     if new:
         connection.execute(tables.early_ratings.insert(), new)
     return times
 
 
-def remember_all(connection: Connection, rows: Select[int, int, int]) -> None:
-    """Rows of a pair's digest, the time that it bears and its arrival."""
+def remember_all(connection: Connection, revision: Revision, rows: Select[int, int, int], latest: int) -> None:
+    """Rows of a pair's digest, the time that it bears and its arrival. `latest` is the last of those times."""
     statement = upsert(connection.dialect.name, tables.early_ratings).from_select(_early.keys(), rows)
     connection.execute(statement.on_conflict_do_nothing())
+    revision.state.early_until = max(revision.state.early_until, latest)

@@ -125,6 +125,8 @@ def _not_deleted(connection: Connection, revision: Revision, times: dict[Rating,
     """The rows that are later than every delete of their pair, their user and their item."""
     state = revision.state
     doubted = {row: digests.of_rating(state, *row[:2]) for row in times if tombstones.any_since(state, times[row])}
+    if not doubted:
+        return times
     deleted_at = tombstones.read_times(connection, revision, {each for own in doubted.values() for each in own})
     gone = {row for row, own in doubted.items() if any(deleted_at.get(each, UNDATED) >= times[row] for each in own)}
     return {row: time for row, time in times.items() if row not in gone}

@@ -46,6 +46,8 @@ class State:
     secret: str = field(repr=False)
     """The key of the digests of ids."""
     last_delete_at: int | None
+    early_until: int
+    """The latest time that an early rating has borne. Later ones need not be looked up."""
     revised_at: int
     """If this is in the future, the clock has been set back."""
     trusted_until: int

@@ -17,7 +17,6 @@ from sqlalchemy import (
     Subquery,
     case,
     cast,
-    exists,
     false,
     func,
     insert,
@@ -100,9 +99,9 @@ class StagedRatings:
         count, latest, *found = self._connection.execute(extent).one()
         if not count:
             raise InvalidInput("there are no ratings in it")
-        self._found, self._any_early = Scale(*found), latest > self._arrival
+        self._found, self._latest = Scale(*found), latest
         state, clock = read_state_and_clock(self._connection)
-        self._judge(clock)
+        self._judge(state, clock)
         if state.last_delete_at is not None and not stage.restore_deleted:
             self._mark_deleted(clock)
         by_outcome = select(_judged.c.outcome, func.count()).group_by(_judged.c.outcome)
@@ -119,9 +118,9 @@ class StagedRatings:
                 tombstones.forget(connection, _with_digests(_judged, digest).where(_IS_WRITTEN))
         elif self._stage.missed_a_delete(revision):
             self._mark_deleted(revision.clock)
-        if self._any_early:
+        if self._latest > self._arrival:
             rows = _with_digests(_staged, _PAIR_DIGEST, _staged.c.timestamp, literal(self._arrival))
-            early.remember_all(connection, rows.where(_staged.c.timestamp > self._arrival))
+            early.remember_all(connection, revision, rows.where(_staged.c.timestamp > self._arrival), self._latest)
         overtaken = revision.state.token != self._stage.state.token
         for kind, named in _named.items():
             written = named.c.line.in_(select(row[f"{kind.name}_number"]).where(_IS_WRITTEN))
@@ -149,9 +148,9 @@ class StagedRatings:
             changes = connection.execute(statement.returning(*WRITTEN[:3]), clock)
             revision.ratings += ((user, item, rating) for user, item, rating in changes)
 
-    def _judge(self, clock: Clock) -> None:
+    def _judge(self, state: State, clock: Clock) -> None:
         """Each pair's latest row counts. Keep all but the rows that match what is stored, each with its outcome."""
-        users, items, row = _keys(USERS), _keys(ITEMS), self._ranked().c
+        users, items, row = _keys(USERS), _keys(ITEMS), self._ranked(state).c
         repeated, new = row.rank > 1, _stored.user_key.is_(None)
         wins = replaces(row.rating, row.timestamp)
         outcome = case((repeated, _REPEATED), (new, _ADDED), (wins, _UPDATED), else_=_OLDER)
@@ -166,14 +165,14 @@ class StagedRatings:
         self._connection.execute(insert(_judged).from_select(_judged.c.keys(), judged), clock.parameters)
         analyse(self._connection, _judged)
 
-    def _ranked(self) -> Subquery:
+    def _ranked(self, state: State) -> Subquery:
         """The staged rows with the times that they count as, and their ranks within their pairs, the latest first."""
         row = _staged.c
         pair, latest_first = _as_one(row.user_number, row.item_number), (row.timestamp.desc(), row.line.desc())
         rank = func.row_number().over(partition_by=pair, order_by=latest_first).label("rank")
         columns = row.line, row.user_number, row.item_number, row.rating, rank
         time = case((row.timestamp > self._arrival, self._arrival), else_=row.timestamp)
-        if not self._connection.scalar(select(exists(tables.early_ratings))):
+        if not state.early_until:
             return select(*columns, time.label("timestamp")).subquery()
         sent_before = (_early.digest == _PAIR_DIGEST) & (_early.dated == row.timestamp)
         rows = _with_digests(_staged, *columns, func.coalesce(_early.arrived, time).label("timestamp"))

@@ -39,6 +39,7 @@ state = Table(
     Column("scale_status", Text, nullable=False, server_default="open"),
     Column("secret", Text, nullable=False, server_default=""),
     Column("last_delete_at", BigInteger),
+    Column("early_until", BigInteger, nullable=False, server_default="0"),
     Column("revised_at", BigInteger, nullable=False, server_default="0"),
     Column("trusted_until", BigInteger, nullable=False, server_default="0"),
 )

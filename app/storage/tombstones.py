@@ -10,6 +10,7 @@ from tastegraph.app.storage.database import in_groups, upsert
 from tastegraph.app.storage.revisions import Revision, State
 
 _tombstone = tables.tombstones.c
+_TIMES = select(_tombstone.digest, believed(_tombstone.timestamp))
 
 
 def remember(connection: Connection, revision: Revision, digest: int, deleted_at: int) -> None:
@@ -28,9 +29,8 @@ def any_since(state: State, time: int) -> bool:
 
 def read_times(connection: Connection, revision: Revision, digests: Iterable[int]) -> dict[int, int]:
     """When each was last deleted, for those that were."""
-    query, clock = select(_tombstone.digest, believed(_tombstone.timestamp)), revision.clock.parameters
-    groups = (connection.execute(query.where(_tombstone.digest.in_(group)), clock) for group in in_groups(digests))
-    return {digest: time for rows in groups for digest, time in rows}
+    queries = (_TIMES.where(_tombstone.digest.in_(group)) for group in in_groups(digests))
+    return {digest: time for query in queries for digest, time in connection.execute(query, revision.clock.parameters)}
 
 
 def covers(digest: ColumnElement[int], time: ColumnElement[int] | None = None) -> ColumnElement[bool]:

@@ -28,7 +28,7 @@ def upgrade() -> None:
     op.add_column("tastegraph_state", sa.Column("scale_status", sa.Text, nullable=False, server_default="open"))
     op.add_column("tastegraph_state", sa.Column("secret", sa.Text, nullable=False, server_default=""))
     op.add_column("tastegraph_state", sa.Column("last_delete_at", sa.BigInteger))
-    for name in ("revised_at", "trusted_until"):
+    for name in ("early_until", "revised_at", "trusted_until"):
         op.add_column("tastegraph_state", sa.Column(name, sa.BigInteger, nullable=False, server_default="0"))
 
     ends = "SELECT min(rating), max(rating), coalesce(max(timestamp), 0) FROM tastegraph_ratings"

@@ -8,9 +8,8 @@ from typing import Any
 from fastapi import FastAPI
 from starlette.types import ASGIApp
 
-from tastegraph.app.api import problems
+from tastegraph.app.api import express, problems
 from tastegraph.app.api.admission import Admission
-from tastegraph.app.api.express import Express
 from tastegraph.app.api.guard import PUBLIC_PATHS, Guard
 from tastegraph.app.api.observer import Observer
 from tastegraph.app.api.routes import admin, browsing, catalogue, lists, predictions, probes, ratings, scale, transfers
@@ -66,13 +65,11 @@ def create_app(settings: Settings, hub: Hub | None = None) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     features = predictions, lists, ratings, catalogue, admin, scale, transfers, browsing, probes
-    for feature in features:
-        app.include_router(feature.router)
+    express.include(app, [feature.router for feature in features])
     pages.install(app)
     problems.install(app)
     api_key = settings.api_key.get_secret_value() if settings.api_key else None
     app.log_requests = settings.log_requests
-    app.add_middleware(Express, routes=[route for feature in features for route in feature.router.routes])
     app.add_middleware(Admission)
     app.add_middleware(Guard, api_key=api_key, admin_key=settings.resolve_admin_key())
     return app

@@ -13,11 +13,11 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
-from fastapi import Request, Response
+from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.routing import APIRoute
+from fastapi.utils import is_body_allowed_for_status_code
 from pydantic import TypeAdapter
 from pydantic_core import from_json, to_json
-from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tastegraph.app.api import bodies, problems
@@ -35,20 +35,38 @@ class _Way(NamedTuple):
     path: dict[str, TypeAdapter[Any]]
 
 
-class Express:
-    def __init__(self, app: ASGIApp, routes: Iterable[BaseRoute]) -> None:
-        self._app = app
-        self._ways: dict[tuple[str, str], list[_Way]] = defaultdict(list)
-        for route in routes:
-            if isinstance(route, APIRoute):
-                takes = inspect.get_annotations(route.endpoint)
-                if "body" in takes or (route.methods == {"GET"} and takes.keys() == {"request", "return"}):
-                    path = {name: TypeAdapter(takes[name]) for name in takes.keys() - {"request", "body", "return"}}
-                    assert path.keys() <= route.param_convertors.keys(), "beside a body, read a query with Parameters"
-                    way = _Way(route, TypeAdapter(takes["body"]) if "body" in takes else None, path)
-                    for method in route.methods or ():
-                        self._ways[method, route.path.split("/")[1]].append(way)
-        bodies.compile_scanner()
+def include(app: FastAPI, routers: Iterable[APIRouter]) -> None:
+    """Add the routers to the app, with a short way to each route that takes one."""
+    ways: dict[tuple[str, str], list[_Way]] = defaultdict(list)
+    for router in routers:
+        app.include_router(router)
+        for route in router.routes:
+            if isinstance(route, APIRoute) and (way := _way_to(route, app)):
+                for method in route.methods or ():
+                    ways[method, route.path.split("/")[1]].append(way)
+    bodies.compile_scanner()
+    app.add_middleware(_Express, ways=ways)
+
+
+def _way_to(route: APIRoute, app: FastAPI) -> _Way | None:
+    takes = inspect.get_annotations(route.endpoint)
+    if "body" not in takes and (route.methods, takes.keys()) != ({"GET"}, {"request", "return"}):
+        return None
+    others = takes.keys() - {"request", "body", "return"}
+    ignored = {
+        "its dependencies": route.dependant.dependencies or app.router.dependencies,
+        f"that status {route.status_code} has no body": not is_body_allowed_for_status_code(route.status_code),
+        "its parameters outside the path": others - route.param_convertors.keys(),
+    }
+    if cause := next(filter(ignored.get, ignored), None):
+        raise TypeError(f"The short way to {route.path} would ignore {cause}.")
+    path = {name: TypeAdapter(takes[name]) for name in others}
+    return _Way(route, TypeAdapter(takes["body"]) if "body" in takes else None, path)
+
+
+class _Express:
+    def __init__(self, app: ASGIApp, ways: dict[tuple[str, str], list[_Way]]) -> None:
+        self._app, self._ways = app, ways
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = route_path(scope) if scope["type"] == "http" else ""

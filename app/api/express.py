@@ -50,7 +50,7 @@ def include(app: FastAPI, routers: Iterable[APIRouter]) -> None:
 
 def _way_to(route: APIRoute, app: FastAPI) -> _Way | None:
     takes = inspect.get_annotations(route.endpoint)
-    if "body" not in takes and (route.methods, takes.keys()) != ({"GET"}, {"request", "return"}):
+    if not ("body" in takes or (route.methods == {"GET"} and takes.keys() == {"request", "return"})):
         return None
     others = takes.keys() - {"request", "body", "return"}
     ignored = {

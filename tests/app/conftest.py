@@ -188,3 +188,12 @@ def about(prediction, within=4e-4):
 
 def listed(client, user, **query):
     return [entry["item"] for entry in ok(client.get(f"/recommend/{user}", params=query))["items"]]
+
+
+def holds(now, then):
+    """Whether an answer is another, to within rounding. It may have more fields."""
+    if isinstance(then, dict):
+        return all(holds(now[name], value) for name, value in then.items())
+    if isinstance(then, list):
+        return len(now) == len(then) and all(map(holds, now, then))
+    return now == pytest.approx(then, abs=1e-4)

@@ -20,7 +20,7 @@ from tastegraph.app.domain.file_options import ImportOptions
 from tastegraph.app.evaluation.run import EvaluationOptions
 from tastegraph.app.serving import requests
 from tastegraph.app.training.on_request import TrainingOptions
-from tests.app.conftest import QUICK, detail, ok, predict, rate, stored
+from tests.app.conftest import QUICK, detail, holds, ok, predict, rate, stored
 
 ROWS = {"userId": [196, 196, 7, 7], "movieId": ["007", "b", "007", "c"], "rating": [4.1, 2, 5, 3]}
 
@@ -48,24 +48,25 @@ def test_it_answers_as_the_routes_do_and_each_sees_the_others_writes(trained):
         pairs = [("u1", "i9"), ("ada", "i2"), ("stranger", "i2")]
         for model in ("auto", "factors", "gcmc", "igmc"):
             over_http = [predict(api, *pair, model=model) for pair in pairs]
-            assert [as_json(r.predict(*pair, model)) for pair in pairs] == over_http
-            assert r.predict_many(pairs[:1], model).to_pylist() == over_http[:1]
+            assert holds([as_json(r.predict(*pair, model)) for pair in pairs], over_http)
+            assert holds(r.predict_many(pairs, model).to_pylist(), over_http)
         for options in (
             {"user": "u1", "k": 3, "category": ["c1"], "explain": True},
             {"ratings": [{"item": "i3", "rating": 5}], "rank_by": "rating", "min_rating": 2},
             {"user": "u2", "cursor": r.recommend("u2").next_cursor, "candidates": [f"i{n}" for n in range(40)]},
         ):
-            assert as_json(answer := r.recommend(**options)) == ok(api.post("/recommend", json=options))
+            assert holds(as_json(answer := r.recommend(**options)), ok(api.post("/recommend", json=options)))
             assert answer.items
-        assert as_json(r.similar("i3", 4, not_category=["c0"])) == ok(api.get("/similar/i3?k=4&not_category=c0"))
-        assert as_json(r.explain("u1", "i9")) == ok(api.get("/explain?user=u1&item=i9"))
+        assert holds(as_json(r.similar("i3", 4, not_category=["c0"])), ok(api.get("/similar/i3?k=4&not_category=c0")))
+        assert holds(as_json(r.explain("u1", "i9")), ok(api.get("/explain?user=u1&item=i9")))
 
         table = r.recommend_all(2, category=["c2"]).to_pylist()
         assert len({row["user"] for row in table}) == 121
-        assert [row for row in table if row["user"] == "ada"] == [
+        expected = [
             {"user": "ada", "rank": rank} | {name: entry[name] for name in ("item", "score", "rating")}
             for rank, entry in enumerate(ok(api.get("/recommend/ada?k=2&category=c2"))["items"], 1)
         ]
+        assert holds([row for row in table if row["user"] == "ada"], expected)
 
         r.delete_rating("ada", "i3")
         r.delete_user("u1")

@@ -17,7 +17,7 @@ from sqlalchemy import MetaData, create_engine, delete, insert, select
 from tastegraph.app.settings import Settings
 from tastegraph.app.storage.database import Database
 from tastegraph.app.storage.schema import VERSION_TABLE
-from tests.app.conftest import ADMIN, listed, ok, rate, stored
+from tests.app.conftest import ADMIN, holds, listed, ok, rate, stored
 
 RELEASED = Path(__file__).with_name("released")
 LATEST = ScriptDirectory(str(files("tastegraph.migrations"))).get_current_head()
@@ -37,15 +37,6 @@ def restore(site, schema):
             target.execute(delete(table))
             if rows := source.execute(select(table)).mappings().all():
                 target.execute(insert(table), rows)
-
-
-def holds(now, then):
-    """Later releases may add fields."""
-    if isinstance(then, dict):
-        return all(holds(now[name], value) for name, value in then.items())
-    if isinstance(then, list):
-        return len(now) == len(then) and all(map(holds, now, then))
-    return now == pytest.approx(then, abs=1e-4)
 
 
 @pytest.mark.parametrize("schema", [path.stem for path in RELEASED.glob("*.json")])

@@ -1,4 +1,4 @@
-"""What holds for every model, trained or not."""
+"""What holds for every model in the registry, for their blend and for the starter."""
 
 from dataclasses import replace
 
@@ -15,13 +15,15 @@ from tastegraph.models.ensemble.predictor import UNKNOWN, Predictor
 from tastegraph.models.evaluation.metrics import calibration_error, rmse
 from tastegraph.models.lists.content import Content
 from tastegraph.models.lists.ranking import Lists
+from tastegraph.models.model import Model
 from tastegraph.models.optimisation.loop import TrainingError
+from tastegraph.models.registry import MODELS
 from tests.models.conftest import CPU, NODES, QUICK, STARS, train
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
 
 
-@pytest.fixture(params=["auto", "factors", "gcmc", "igmc", "starter"])
+@pytest.fixture(params=["auto", *MODELS, "starter"])
 def predicting(request, model):
     """Builds a function that predicts over a graph."""
 
@@ -139,7 +141,7 @@ def test_training_works_on_continuous_ratings_of_any_scale(world, scale):
     ratings = Ratings.of(world.opinions.users, world.opinions.items, scale.low + share * (scale.high - scale.low))
     seen, unseen = ratings[:5000], ratings[5000:]
     predictor = Predictor(train(seen, scale=scale).ensemble, RatingGraph(seen, NODES), scale)
-    for name in ("factors", "gcmc", "igmc"):
+    for name in MODELS:
         guesses = predictor.predict(unseen.users, unseen.items, name).ratings
         assert rmse(guesses, unseen.values) < 0.9 * unseen.values.std()
 
@@ -151,15 +153,37 @@ def test_training_survives_almost_no_data_and_no_time(seen, count):
     assert ((guesses >= 1) & (guesses <= 5)).all()
 
 
+@pytest.mark.parametrize("name", MODELS)
+def test_retraining_one_member_keeps_the_others(model, seen, name):
+    before, after = model.ensemble.members, train(seen, which=name, previous=model, seed=1).ensemble.members
+    assert [each for each in MODELS if after[each] is not before[each]] == [name]
+    assert not all(map(torch.equal, after[name].state_dict().values(), before[name].state_dict().values()))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_scorer_takes_unknown_users_unknown_items_and_no_pairs(model, seen, name):
+    scorer = MODELS[name].scorer(model.ensemble.members[name], RatingGraph(seen, NODES), STARS)
+    known, *unknown = scorer.predict(np.array([0, UNKNOWN, 0, UNKNOWN]), np.array([1, 1, UNKNOWN, UNKNOWN]))
+    assert 0 < known < 6
+    assert all(0 < each < 6 or (np.isnan(each) and not scorer.cold_start) for each in unknown)
+    assert scorer.predict(*np.zeros((2, 0), int)).shape == (0,)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_member_that_is_saved_alone_predicts_the_same_when_loaded(model, seen, unseen, name):
+    member, graph = model.ensemble.members[name], RatingGraph(seen, NODES)
+    data = Checkpoint(Model(Ensemble({name: member})), STARS).to_bytes()
+    loaded = Checkpoint.from_bytes(data, CPU).model.ensemble.members[name]
+    before, after = (
+        MODELS[name].scorer(each, graph, STARS).predict(unseen.users, unseen.items) for each in (member, loaded)
+    )
+    assert before.std() > 0.2
+    np.testing.assert_array_equal(after, before)
+
+
 def test_a_loss_that_diverges_is_an_error(seen):
     with pytest.raises(TrainingError):
         train(seen, config=replace(QUICK, gcmc=replace(QUICK.gcmc, learning_rate=1e30)), which="gcmc")
-
-
-def test_retraining_one_member_keeps_the_other(model, seen):
-    retrained = train(seen, which="gcmc", previous=model, seed=1)
-    assert retrained.ensemble.members["igmc"] is model.ensemble.members["igmc"]
-    assert not torch.equal(retrained.ensemble.members["gcmc"].comp, model.ensemble.members["gcmc"].comp)
 
 
 def answers(model, seen, unseen):

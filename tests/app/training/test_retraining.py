@@ -79,11 +79,12 @@ def test_jobs_wait_for_a_trainer_can_be_cancelled_and_outlive_it(site):
 
 
 def test_it_trains_by_itself_when_there_is_no_model_and_after_enough_changes_and_only_then(local):
-    local.run("import", local.ratings_file())
     api = local.client()
-    id = retrain(api, budget_seconds=5)
     local.spawn("trainer", auto_retrain="true")
-    job_when(api, id, "succeeded")
+    local.run("import", local.ratings_file())
+    id = wait_for(lambda: ok(api.get("/admin/jobs", headers=ADMIN))["jobs"])[0]["id"]
+    assert job_when(api, id, "succeeded", "failed")["activated"]
+    assert predict(api, "u1", "i2")["version"] == 1
 
     def queued_after(changes):
         nonlocal id

@@ -67,10 +67,10 @@ def _generated(rng: np.random.Generator) -> Iterator[Ratings]:
             num_factors=int(spread(2, 30)),
             selectivity=rng.uniform(0, 1.5),
             activity_spread=rng.uniform(0.3, 1.3),
-            fame_spread=rng.uniform(0.4, 1.6),
-            fame_from_quality=rng.uniform(-0.1, 0.7),
+            popularity_spread=rng.uniform(0.4, 1.6),
+            popularity_from_quality=rng.uniform(-0.1, 0.7),
             strictness_from_activity=rng.uniform(-0.1, 0.4),
-            temper_spread=rng.uniform(0.05, 0.35),
+            user_scale_spread=rng.uniform(0.05, 0.35),
         )
         sizes = int(count / per_user), int(count / per_item)
         opinions = generate(*sizes, count, seed=int(rng.integers(2**31)), traits=traits).opinions

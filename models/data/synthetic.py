@@ -22,10 +22,10 @@ class Traits:
     selectivity: float = 1.5
     """How strongly users choose the genres that they like."""
     activity_spread: float = 0.8
-    fame_spread: float = 1.0
-    fame_from_quality: float = 0.4
+    popularity_spread: float = 1.0
+    popularity_from_quality: float = 0.4
     strictness_from_activity: float = 0.0
-    temper_spread: float = 0.0
+    user_scale_spread: float = 0.0
     """How much users differ in how far their ratings swing."""
 
 
@@ -46,21 +46,21 @@ class World:
 
 
 def generate(num_users: int, num_items: int, count: int, *, seed: int = 0, traits: Traits | None = None) -> World:
-    """At most `count` ratings."""
+    """At most `count` ratings, each `user_bias + user_scale (item_bias + genre taste + factors + noise)`."""
     rng, traits = np.random.default_rng(seed), traits or Traits()
     tastes = rng.standard_normal((num_users, traits.num_genres))
     genres = np.stack([np.arange(num_items) % traits.num_genres, rng.integers(traits.num_genres, size=num_items)], 1)
     quality, activity = rng.standard_normal(num_items), rng.standard_normal(num_users)
-    fame = np.exp(rng.normal(traits.fame_from_quality * quality, traits.fame_spread))
+    popularity = np.exp(rng.normal(traits.popularity_from_quality * quality, traits.popularity_spread))
 
     users = rng.choice(num_users, 2 * count, p=_shares(np.exp(traits.activity_spread * activity)))
-    appetite = np.exp(traits.selectivity * tastes).cumsum(1)
-    draws = rng.random(len(users)) * appetite[users, -1]
-    chosen = sum(draws > appetite[users, genre] for genre in range(traits.num_genres))
+    cumulative_odds = np.exp(traits.selectivity * tastes).cumsum(1)
+    draws = rng.random(len(users)) * cumulative_odds[users, -1]
+    chosen = sum(draws > cumulative_odds[users, genre] for genre in range(traits.num_genres))
     items = np.zeros(len(users), np.int64)
     for genre in range(min(traits.num_genres, num_items)):
-        shelf, rows = np.flatnonzero(genres[:, 0] == genre), chosen == genre
-        items[rows] = rng.choice(shelf, np.count_nonzero(rows), p=_shares(fame[shelf]))
+        of_genre, rows = np.flatnonzero(genres[:, 0] == genre), chosen == genre
+        items[rows] = rng.choice(of_genre, np.count_nonzero(rows), p=_shares(popularity[of_genre]))
     first = np.sort(np.unique(users * num_items + items, return_index=True)[1])[:count]
     users, items = users[first], items[first]
 
@@ -70,9 +70,9 @@ def generate(num_users: int, num_items: int, count: int, *, seed: int = 0, trait
         other_taste += strength * rng.standard_normal(num_users)[users] * rng.standard_normal(num_items)[items]
     reaction = traits.item_bias * quality[items] + traits.genre_taste * genre_taste + traits.other_taste * other_taste
     reaction += rng.normal(0, traits.noise, len(users))
-    kindness = traits.user_bias * rng.normal(-traits.strictness_from_activity * activity, 1)
-    temper = np.exp(rng.normal(0, traits.temper_spread, num_users))
-    return World(Ratings.of(users, items, kindness[users] + temper[users] * reaction), genres, tastes)
+    user_bias = traits.user_bias * rng.normal(-traits.strictness_from_activity * activity, 1)
+    user_scale = np.exp(rng.normal(0, traits.user_scale_spread, num_users))
+    return World(Ratings.of(users, items, user_bias[users] + user_scale[users] * reaction), genres, tastes)
 
 
 def _shares(weights: Floats) -> Floats:

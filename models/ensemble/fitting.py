@@ -10,13 +10,16 @@ from tastegraph.models.arrays import Floats
 Bounds = list[tuple[float | None, float | None]]
 
 
-def most_probable(
-    loss: Callable[[Floats], float], prior: Floats, spread: float, bounds: Bounds | None = None
+def map_estimate(
+    loss: Callable[[Floats], float], prior: Floats, prior_deviation: float, bounds: Bounds | None = None
 ) -> Floats:
-    """Minimise a negative log likelihood plus a Gaussian prior, which decides where there are few ratings."""
+    """The maximum a posteriori `c`, which minimises `loss(c) + |c - prior|^2 / (2 prior_deviation^2)`.
+
+    `loss` is a negative log likelihood. The prior decides where there are few ratings.
+    """
 
     def objective(coefficients: Floats) -> float:
-        return loss(coefficients) + float(np.square((coefficients - prior) / spread).sum()) / 2
+        return loss(coefficients) + float(np.square((coefficients - prior) / prior_deviation).sum()) / 2
 
     found: Floats = minimize(objective, prior, method="L-BFGS-B", bounds=bounds, options={"eps": 1e-6}).x
     return found

@@ -22,25 +22,28 @@ class Baseline:
     mean: float
     user_biases: Floats
     item_biases: Floats
-    appeal: Floats
+    item_scores: Floats
     scale: Scale
 
     def predict(self, users: Ints, items: Ints) -> Floats:
         """An index of -1 has no bias."""
-        guesses = self.mean + np.append(self.user_biases, 0)[users] + np.append(self.item_biases, 0)[items]
-        return np.asarray(guesses.clip(*self.scale))
+        predictions = self.mean + np.append(self.user_biases, 0)[users] + np.append(self.item_biases, 0)[items]
+        return np.asarray(predictions.clip(*self.scale))
 
     def recommend(self, rated: Ints, k: int) -> Ints:
-        best = top(self.appeal, k + len(rated))
+        best = top(self.item_scores, k + len(rated))
         return best[~np.isin(best, rated)][:k]
 
 
 def fit_baselines(ratings: Ratings, nodes: Nodes, scale: Scale) -> dict[str, Baseline]:
     holdout = Holdout.of(ratings, nodes)
-    held = holdout.validation if len(holdout.validation) else ratings
+    validation = holdout.validation if len(holdout.validation) else ratings
 
     def error(shrinkage: float) -> float:
-        return rmse(_biases(holdout.train, nodes, scale, shrinkage).predict(held.users, held.items), held.values)
+        return rmse(
+            _biases(holdout.train, nodes, scale, shrinkage).predict(validation.users, validation.items),
+            validation.values,
+        )
 
     biases = _biases(ratings, nodes, scale, min(_SHRINKAGES, key=error))
     no_users, no_items = np.zeros(nodes.num_users), np.zeros(nodes.num_items)
@@ -54,13 +57,14 @@ def fit_baselines(ratings: Ratings, nodes: Nodes, scale: Scale) -> dict[str, Bas
 
 
 def _biases(ratings: Ratings, nodes: Nodes, scale: Scale, shrinkage: float) -> Baseline:
+    """Alternating ridge regression: a bias is `sum (rating - mean - other bias) / (degree + shrinkage)`."""
     mean = float(ratings.values.mean(dtype=np.float64))
     user_biases: Floats = np.zeros(nodes.num_users)
     for _ in range(10):
-        left = ratings.values - mean - user_biases[ratings.users]
-        item_biases = _shrunk_means(ratings.items, left, nodes.num_items, shrinkage)
-        left = ratings.values - mean - item_biases[ratings.items]
-        user_biases = _shrunk_means(ratings.users, left, nodes.num_users, shrinkage)
+        residuals = ratings.values - mean - user_biases[ratings.users]
+        item_biases = _shrunk_means(ratings.items, residuals, nodes.num_items, shrinkage)
+        residuals = ratings.values - mean - item_biases[ratings.items]
+        user_biases = _shrunk_means(ratings.users, residuals, nodes.num_users, shrinkage)
     return Baseline(mean, user_biases, item_biases, item_biases, scale)
 
 

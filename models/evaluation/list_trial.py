@@ -34,7 +34,7 @@ class ListTrial:
                 self._relevant[user].add(item)
         self.is_possible = len(self._relevant) >= _FEWEST_USERS
 
-    def gains(self, ensemble: Ensemble, weights: ListWeights) -> Floats:
+    def ndcgs(self, ensemble: Ensemble, weights: ListWeights) -> Floats:
         """Each user's NDCG."""
         lists = Lists(Predictor(ensemble, self._graph, self._scale, starter=False), weights, self._content)
         wanted = Wanted(_DEPTH, lists.weigher("auto"))

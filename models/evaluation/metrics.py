@@ -12,7 +12,10 @@ def rmse(predicted: Floats, actual: Floats) -> float:
 
 
 def ndcg(listed: Sequence[object], relevant: Collection[object], k: int = 10) -> float:
-    """With binary relevance; `relevant` must not be empty."""
+    """`sum 1 / log2(1 + rank)` over the relevant items among the first `k`, as a share of the most that it could be.
+
+    Ranks begin at 1. `relevant` must not be empty.
+    """
     discounts = 1 / np.log2(np.arange(2, k + 2))
     gain = sum(discounts[rank] for rank, item in enumerate(listed[:k]) if item in relevant)
     return float(gain / discounts[: len(relevant)].sum())
@@ -27,10 +30,10 @@ def recall(listed: Sequence[object], relevant: Collection[object], k: int = 10) 
 
 
 def calibration_error(chances: Floats, outcomes: Flags) -> float:
-    """The mean gap between the stated chance and the observed rate, over ten equal bins of chance."""
+    """Expected calibration error: `sum_bins |sum (chance - outcome)| / n`, over ten equal bins of chance."""
     return float(np.abs(np.bincount(np.minimum(chances * 10, 9).astype(int), chances - outcomes)).sum() / len(chances))
 
 
-def stands_out(changes: Floats, errors: float) -> bool:
-    """Whether the mean change is a gain of more than so many standard errors."""
+def is_significant(changes: Floats, errors: float) -> bool:
+    """A one-sided paired test: whether `mean(changes) > errors std(changes) / sqrt(n)`."""
     return bool(changes.mean() > errors * changes.std() / len(changes) ** 0.5)

@@ -1,4 +1,16 @@
-"""Gibbs sampling of the factor model. Every hyperparameter is sampled too, so nothing needs tuning."""
+"""Gibbs sampling of the factor model. Every hyperparameter is sampled too, so nothing needs tuning.
+
+With `y` a rating in standard units, each `x` a node's [rank + 1] bias and factors, and Gamma(shape, rate):
+
+    y_uv     ~ Normal(x_u[0] + x_v[0] + x_u[1:] . x_v[1:], 1 / (tau lambda_u lambda_v))
+    x_u      ~ Normal(f_u W, diag(1 / alpha))        f_u: [inputs], W: [inputs, rank + 1], alpha: [rank + 1]
+    W[j, k]  ~ Normal(0, 1 / beta[group of j, k])
+    lambda_u ~ Gamma(nu / 2, nu / 2)                 tau ~ Gamma(1, 1)
+    alpha    ~ Gamma(1, _VECTOR_RATE)                beta ~ Gamma(1, _WEIGHT_RATE)
+
+Items have their own `W`, `alpha`, `beta` and `nu`. The inputs `f_u` come in five groups: a constant, the log degree,
+the rated nodes as in SVD++ (each `1 / sqrt(degree)`), features, and links. Every conditional is conjugate.
+"""
 
 import time
 from collections.abc import Callable, Iterator
@@ -21,7 +33,7 @@ from tastegraph.models.kernels.compiling import loose_kernel
 from tastegraph.models.optimisation.budget import Budget
 
 _BURN_IN = 0.2
-_SETTLING_SWEEPS = 5
+_FEWEST_WARM_UP_SWEEPS = 5
 """A new chain's first samples are poor, so up to half of a short run is dropped."""
 _VECTOR_RATE, _WEIGHT_RATE = 0.05, 0.02
 """The rates of the Gamma priors on the precisions of vectors and of the prior's weights."""
@@ -44,6 +56,11 @@ class Sampler:
         """Whether the clock ended the latest run before half of its sweeps."""
 
     def run(self, graph: RatingGraph, sweeps: int, budget: Budget) -> Factors:
+        """The posterior mean, over the sweeps after the burn-in.
+
+        A sweep draws the users, the items, both priors, and then from the errors `e` of all `n` ratings
+        `tau ~ Gamma(1 + n / 2, 1 + sum lambda_u lambda_v e_uv^2 / 2)`.
+        """
         chains = users, items = self._users, self._items
         users.attach(graph.users)
         items.attach(graph.items)
@@ -57,7 +74,7 @@ class Sampler:
                 self._noise_precision = self._rng.gamma(1 + graph.count / 2, 1 / (1 + error / 2))
                 sweep, self._swept = sweep + 1, self._swept + 1
                 done = min(max(sweep / sweeps, (time.monotonic() - started) / seconds), 1.0)
-                if done > (_BURN_IN if self._swept > _SETTLING_SWEEPS else 0.5):
+                if done > (_BURN_IN if self._swept > _FEWEST_WARM_UP_SWEEPS else 0.5):
                     self._keep_sample()
                 budget.report(done)
         self.cut_short = sweep < sweeps / 2
@@ -73,10 +90,13 @@ class Sampler:
         return model
 
     def _keep_sample(self) -> None:
-        """Samples differ by a rotation that predicts the same. Undo it, or their mean would cancel out."""
+        """Samples differ by a rotation that predicts the same. Undo it, or their mean would cancel out.
+
+        This is the orthogonal Procrustes problem: the rotation is `U V^T`, where `U S V^T` is the `cross_product`.
+        """
         chains, rotation = (self._users, self._items), np.eye(self._rank + 1, dtype=np.float32)
         if self._users.kept:
-            left, _, right = torch.linalg.svd(sum(chain.agreement() for chain in chains)[1:, 1:])  # type: ignore[index]
+            left, _, right = torch.linalg.svd(sum(chain.cross_product() for chain in chains)[1:, 1:])  # type: ignore[index]
             rotation[1:, 1:] = (left @ right).numpy()
         for chain in chains:
             chain.keep(torch.from_numpy(rotation))
@@ -85,13 +105,13 @@ class Sampler:
 class _Chain:
     """One side's current sample, and the sums of the samples kept."""
 
-    def __init__(self, side: Side, sources: int, width: int, freedom: float, rng: np.random.Generator) -> None:
-        self._sources, self._freedom, self._rng = sources, freedom, rng
+    def __init__(self, side: Side, sources: int, width: int, nu: float, rng: np.random.Generator) -> None:
+        self._sources, self._nu, self._rng = sources, nu, rng
         self.vocabulary = Vocabulary.fit(side.information)
-        self._described = self.vocabulary.encode(side.information, np.arange(side.size if self.vocabulary.width else 0))
+        self._features = self.vocabulary.encode(side.information, np.arange(side.size if self.vocabulary.width else 0))
         links = self.vocabulary.link_width
         self._groups = np.repeat(np.arange(5), [1, 1, sources, self.vocabulary.width - links, links])
-        self._members = sparse.csr_array(
+        self._group_sums = sparse.csr_array(
             (np.ones(len(self._groups)), (self._groups, np.arange(len(self._groups)))), (5, len(self._groups))
         )
         self.draws = 0.1 * rng.standard_normal((side.size, width), np.float32)
@@ -112,14 +132,18 @@ class _Chain:
             offsets,
         )
         linked = sparse.csr_array(entries, (len(self._rated), self._sources))
-        described = [self._described[self._rated]] if self.vocabulary.width else []
-        inputs = sparse.hstack([sparse.csr_array(own), linked, *described], "csr", np.float32)
+        features = [self._features[self._rated]] if self.vocabulary.width else []
+        inputs = sparse.hstack([sparse.csr_array(own), linked, *features], "csr", np.float32)
         self._by_input, self._priors = inputs.T.tocsr(), inputs @ self._weights
         self._sums: dict[str, torch.Tensor] = {}
         self.kept = 0
 
     def draw_nodes(self, other: "_Chain", noise_precision: float, moments: tuple[float, float], each: _Map) -> float:
-        """Draw this side's vectors and precisions given the other's, and return the weighted sum of squared errors."""
+        """Draw this side given the other, and return `sum lambda_u lambda_v e_uv^2`.
+
+        Each `x_u` comes from its `posterior`, and then
+        `lambda_u ~ Gamma((nu + degree) / 2, (nu + sum_v tau lambda_v e_uv^2) / 2)`.
+        """
         rng, rated = self._rng, self._rated
         noise = rng.standard_normal(self._priors.shape, np.float32)
         theirs, prior = other.precision * np.float32(noise_precision), np.diag(self._vector_precision)
@@ -131,11 +155,15 @@ class _Chain:
         parts = each(solve, groups(*self._priors.shape))
         self._means, draws, squares = map(np.concatenate, zip(*parts, strict=True))
         self.draws[rated] = draws
-        self.precision[rated] = rng.gamma((self._freedom + self._degree) / 2, 2 / (self._freedom + squares))
+        self.precision[rated] = rng.gamma((self._nu + self._degree) / 2, 2 / (self._nu + squares))
         return float((squares * self.precision[rated]).sum() / noise_precision)
 
     def draw_prior(self) -> None:
-        """It reads nothing of the other side, so both can be drawn at once."""
+        """Draw `W`, and then its two precisions. It reads nothing of the other side, so both can be drawn at once.
+
+        alpha[k]   ~ Gamma(1 + nodes / 2, _VECTOR_RATE + sum_u (x_u - f_u W)[k]^2 / 2)
+        beta[g, k] ~ Gamma(1 + inputs in g / 2, _WEIGHT_RATE + sum_(j in g) W[j, k]^2 / 2)
+        """
         rng, draws = self._rng, self.draws[self._rated]
         residuals, noise = draws - self._priors, rng.standard_normal(self._weights.shape, np.float32)
         _sweep(
@@ -147,12 +175,13 @@ class _Chain:
             noise,
         )
         self._priors = draws - residuals
-        spread = _VECTOR_RATE + np.square(residuals).sum(0, np.float64) / 2
-        self._vector_precision[:] = rng.gamma(1 + len(draws) / 2, 1 / spread)
-        spread = _WEIGHT_RATE + self._members @ np.square(self._weights) / 2
-        self._weight_precision[:] = rng.gamma(1 + self._members.sum(1)[:, None] / 2, 1 / spread)
+        rate = _VECTOR_RATE + np.square(residuals).sum(0, np.float64) / 2
+        self._vector_precision[:] = rng.gamma(1 + len(draws) / 2, 1 / rate)
+        rate = _WEIGHT_RATE + self._group_sums @ np.square(self._weights) / 2
+        self._weight_precision[:] = rng.gamma(1 + self._group_sums.sum(1)[:, None] / 2, 1 / rate)
 
-    def agreement(self) -> torch.Tensor:
+    def cross_product(self) -> torch.Tensor:
+        """[rank + 1, rank + 1]: this sample's vectors against the sum of those kept, weighted by degree."""
         return torch.from_numpy(self._means * self._degree[:, None].astype(np.float32)).T @ self._sums["vectors"]
 
     def keep(self, rotation: torch.Tensor) -> None:
@@ -207,7 +236,12 @@ def _draw_weights(
     weight_precision: Floats,
     noise: Floats,
 ) -> None:
-    """Draw each input's weights given all others, in place. With no noise this is a Gauss-Seidel step."""
+    """Draw each row of `W` given all others, in place. With no noise this is a Gauss-Seidel step.
+
+    With `f` the input's [nodes] values, and `r` column `k` of the residuals `x - f W` without this input's part:
+
+        W[j, k] ~ Normal(alpha[k] (f . r) / p, 1 / p)        p = beta[j, k] + alpha[k] (f . f)
+    """
     width = weights.shape[1]
     change = np.empty(width, np.float32)
     for column in range(len(weights)):

@@ -1,4 +1,12 @@
-"""A node's Gaussian posterior in the factor model, given the other side's vectors."""
+"""A node's Gaussian posterior in the factor model, given the other side's vectors: a Bayesian linear regression.
+
+Each rating of node `u` gives a row `a_v = [1, x_v[1:]]` and a target `t_v = y_uv - x_v[0]`, weighted by the other
+node's precision `w_v`. With the node's own precision `lambda`, and a prior of mean `m` and precision `P_0`:
+
+    P = P_0 + lambda sum_v w_v a_v a_v^T        mean = P^-1 (P_0 m + lambda sum_v w_v t_v a_v)
+
+The width of all vectors is the rank plus one.
+"""
 
 import numpy as np
 
@@ -19,7 +27,7 @@ def groups(count: int, width: int) -> list[slice]:
 
 @loose_kernel
 def products(rows: Rows, nodes: Ints, moments: tuple[float, float], others: Floats, other_precision: Floats) -> Floats:
-    """[nodes, width + 1, width + 1], summed over each node's ratings.
+    """[nodes, width + 1, width + 1]: `sum_v w_v [a_v, t_v] [a_v, t_v]^T` over each node's ratings.
 
     The last column is the target, so one product gives the Gram matrix, the right side and the sum of squares.
     """
@@ -48,7 +56,11 @@ def products(rows: Rows, nodes: Ints, moments: tuple[float, float], others: Floa
 def posterior(
     all_sums: Floats, own_precision: Floats, priors: Floats, prior_precision: Floats, noise: Floats
 ) -> tuple[Floats, Floats, Floats]:
-    """From each node's `products`: its mean, a draw made from `noise`, and the draw's weighted squared errors."""
+    """From each node's `products`: its mean, a draw, and the draw's `sum_v w_v (t_v - a_v . draw)^2`.
+
+    With the Cholesky factor `P = L L^T`, the draw is `mean + L^-T noise`. `priors`, `noise`, the means and the draws
+    are [nodes, width].
+    """
     count, width = priors.shape
     means, draws, squares = np.empty((count, width), np.float32), np.empty((count, width), np.float32), np.empty(count)
     factor, mean, draw = np.empty((width, width)), np.empty(width), np.empty(width)

@@ -12,7 +12,7 @@ from tastegraph.models.data.graph import Rows, Side
 from tastegraph.models.data.levels import Levels, level_of
 from tastegraph.models.data.side_information import Vocabulary, as_rows
 from tastegraph.models.gcmc.config import GCMCConfig
-from tastegraph.models.gcmc.dropout import thinned_product
+from tastegraph.models.gcmc.dropout import relu_dropout_linear
 from tastegraph.models.kernels.compiling import kernel
 from tastegraph.models.kernels.sparse import SparseRows
 
@@ -52,15 +52,15 @@ class Encoder(nn.Module):
         return self.vocabulary.encode(side.information, nodes) if self.side else None
 
     def input(
-        self, side: Side, nodes: Ints, features: sparse.csr_array | None, silent: Flags | None = None
+        self, side: Side, nodes: Ints, features: sparse.csr_array | None, dropped: Flags | None = None
     ) -> EncoderInput:
-        """`silent` sources send no messages, and the normalisation is that of the neighbours that remain."""
-        return EncoderInput(self.adjacency(side.rows, nodes, silent), features)
+        """`dropped` sources send no messages, and the normalisation is that of the neighbours that remain."""
+        return EncoderInput(self.adjacency(side.rows, nodes, dropped), features)
 
-    def adjacency(self, rows: Rows, nodes: Ints, silent: Flags | None = None) -> SparseRows:
+    def adjacency(self, rows: Rows, nodes: Ints, dropped: Flags | None = None) -> SparseRows:
         (sources, levels, _), device = self.messages.shape, self.messages.device
         degree, symmetric = self.source_degree.numpy(force=True), self.config.normalisation == "symmetric"
-        flags = np.zeros(1, np.bool_) if silent is None else silent
+        flags = np.zeros(1, np.bool_) if dropped is None else dropped
         offsets, columns, weights = _adjacency(rows, nodes, self._bounds, degree, flags, symmetric)
         offsets = np.ascontiguousarray(offsets[:: levels // self._rows_a_node])
         return SparseRows(offsets, columns, sources * levels, device, weights)
@@ -88,12 +88,14 @@ class Encoder(nn.Module):
         return self.finish(self.convolve(given.adjacency, self.level_messages()), given.features)
 
     def convolve(self, adjacency: SparseRows, messages: Tensor) -> Tensor:
+        """[nodes, hidden], from `messages` of [sources * levels, width]."""
         return (adjacency @ messages).view(-1, self._rows_a_node * messages.shape[1])
 
     def finish(self, hidden: Tensor, features: sparse.csr_array | None) -> Tensor:
+        """[nodes, embedding]: `dropout(relu([hidden, features W_f + b])) W`."""
         if self.side and features is not None:
             hidden = torch.cat([hidden, self.side(as_rows(features, hidden.device))], 1)
-        return thinned_product(hidden, (self.config.dropout or 0.0) * self.training, self.dense.weight.T)
+        return relu_dropout_linear(hidden, (self.config.dropout or 0.0) * self.training, self.dense.weight.T)
 
 
 class _FeatureLayer(nn.Module):
@@ -108,33 +110,33 @@ class _FeatureLayer(nn.Module):
 
 @kernel
 def _adjacency(
-    rows: Rows, nodes: Ints, bounds: Floats, source_degree: Floats, silent: Flags, symmetric: bool
+    rows: Rows, nodes: Ints, bounds: Floats, source_degree: Floats, dropped: Flags, symmetric: bool
 ) -> tuple[Ints, Ints, Floats]:
     """A source that training did not see gets the columns after the last, and the flag of the last."""
-    sources, last = len(source_degree), len(silent) - 1
+    sources, last = len(source_degree), len(dropped) - 1
     levels, most, longest = len(bounds) + 1, 0, 0
     for node in nodes:
         most += rows.degree[node]
         longest = max(longest, rows.degree[node])
     offsets = np.zeros(len(nodes) * levels + 1, np.int32)
     columns, weights = np.empty(most, np.int32), np.empty(most, np.float32)
-    heard, heard_levels = np.empty(longest + 1, np.uint64), np.empty(longest, np.uint64)
+    kept, kept_levels = np.empty(longest + 1, np.uint64), np.empty(longest, np.uint64)
     for index, node in enumerate(nodes):
         start, degree, count = rows.start[node], rows.degree[node], 0
         for at in range(start, start + degree):
-            heard[np.uint64(count)] = at
-            count += not silent[np.uint32(min(rows.neighbours[np.uint64(at)], last))]
+            kept[np.uint64(count)] = at
+            count += not dropped[np.uint32(min(rows.neighbours[np.uint64(at)], last))]
         ends = offsets[index * levels + 1 : (index + 1) * levels + 1]
         for edge in range(count):
-            heard_levels[edge] = level_of(bounds, rows.values[heard[edge]])
-            ends[heard_levels[edge]] += 1
+            kept_levels[edge] = level_of(bounds, rows.values[kept[edge]])
+            ends[kept_levels[edge]] += 1
         filled = offsets[index * levels]
         for level in range(levels):
             ends[level], filled = filled, filled + ends[level]
         for edge in range(count):
-            source, slot = rows.neighbours[heard[edge]], np.uint32(ends[heard_levels[edge]])
-            ends[heard_levels[edge]] += 1
+            source, slot = rows.neighbours[kept[edge]], np.uint32(ends[kept_levels[edge]])
+            ends[kept_levels[edge]] += 1
             seen = source_degree[source] if source < sources else 0
-            columns[slot] = (source if seen else sources) * levels + np.int64(heard_levels[edge])
+            columns[slot] = (source if seen else sources) * levels + np.int64(kept_levels[edge])
             weights[slot] = (np.sqrt(degree / (seen or degree)) if symmetric else 1) / count
     return offsets, columns[: offsets[-1]], weights[: offsets[-1]]

@@ -18,7 +18,13 @@ from tastegraph.models.member import Member
 
 
 class GCMC(Member):
-    """Two encoders and a bilinear decoder: a softmax over levels of `u^T Q_r v`, `Q_r = sum_b comp_rb P_b`."""
+    """Two encoders and a bilinear decoder. For a user's and an item's embeddings `z_u` and `z_v`, both [embedding]:
+
+        p(level r | u, v) = softmax_r(z_u^T Q_r z_v)        Q_r = sum_b comp[r, b] bases[b]
+        prediction = sum_r p(level r | u, v) rating_r + shift
+
+    `bases` is [num_bases, embedding, embedding] and `comp` is [levels, num_bases].
+    """
 
     def __init__(
         self, config: GCMCConfig, levels: Levels, sizes: tuple[int, int], vocabularies: tuple[Vocabulary, Vocabulary]

@@ -29,7 +29,9 @@ class Batch:
     user_features: sparse.csr_array | None
     item_features: sparse.csr_array | None
     pairs: SparseRows
+    """[users, items], with an entry for each rating."""
     levels: Tensor
+    """[ratings], in the order of `pairs`."""
 
 
 class Objective:
@@ -72,11 +74,15 @@ class Objective:
         )
 
     def loss(self, batch: Batch, share: float = 1.0) -> Tensor:
+        """`-mean_(u, v) log p(level of r_uv | u, v)` over the batch, times the `share` of its step that it is.
+
+        Node dropout draws, for each step, the users and items that send no messages.
+        """
         network, graph, rate = self._network, self._graph, self._network.config.node_dropout or 0.0
-        silent_users, silent_items = (self._rng.random(size) < rate for size in network.sizes)
+        dropped_users, dropped_items = (self._rng.random(size) < rate for size in network.sizes)
         logits: Tensor = network(
-            network.user_encoder.input(graph.users, batch.users, batch.user_features, silent_items),
-            network.item_encoder.input(graph.items, batch.items, batch.item_features, silent_users),
+            network.user_encoder.input(graph.users, batch.users, batch.user_features, dropped_items),
+            network.item_encoder.input(graph.items, batch.items, batch.item_features, dropped_users),
             batch.pairs,
         )
         return -share * logits.log_softmax(0).gather(0, batch.levels[None]).mean()

@@ -111,7 +111,7 @@ class SubgraphNetwork(nn.Module):
         return extract(graph, users, items, levels, self.config, seed=seed, drop=self.training)
 
     def adjacent_rating_penalty(self) -> Tensor:
-        """ARR: the squared distance between the weights of neighbouring levels, over all layers."""
+        """ARR: `sum_layers sum_r |W_(r+1) - W_r|^2`, which keeps the weights of neighbouring levels alike."""
         convs = cast(Iterable[LevelConv], self.convs)
         return torch.cat([conv.level_weights() for conv in convs], 1).diff(dim=0).square().sum()
 

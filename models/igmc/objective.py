@@ -43,18 +43,25 @@ class Objective:
         return next_step
 
     def loss(self, ratings: Ratings, seed: int, share: float = 1.0) -> Tensor:
-        """The squared error in standard units plus ARR, times the `share` of its step that this batch is."""
+        """Squared error plus adjacent rating regularisation (ARR), times the `share` of its step that this batch is.
+
+            mean_(u, v) (f(subgraph of u, v) - (r_uv - mean) / deviation)^2 + arr sum_layers sum_r |W_(r+1) - W_r|^2
+
+        A subgraph never holds its own pair's rating. `W_r` is [in, out], and the norm is Frobenius's.
+        """
         network, levels = self.network, self.levels
-        guesses: Tensor = network(network.subgraphs(self.graph, levels, ratings.users, ratings.items, seed))
-        wanted = torch.from_numpy((ratings.values - levels.mean) / levels.deviation).to(guesses.device)
-        return share * ((guesses - wanted).square().mean() + network.config.arr * network.adjacent_rating_penalty())
+        predictions: Tensor = network(network.subgraphs(self.graph, levels, ratings.users, ratings.items, seed))
+        targets = torch.from_numpy((ratings.values - levels.mean) / levels.deviation).to(predictions.device)
+        return share * (
+            (predictions - targets).square().mean() + network.config.arr * network.adjacent_rating_penalty()
+        )
 
     def _loss_of(self, ratings: Ratings, seed: int, rows: Ints, share: float) -> Callable[[], Tensor]:
         return partial(self.loss, ratings[rows], seed, share)
 
 
 def with_thinned_graphs(objective: Objective, ratings: Ratings, nodes: Nodes) -> NextStep:
-    """Take a share of the steps on sparser copies of the graph, for new users and for other data."""
+    """Take a share of the steps on random subsamples of the ratings, so as to do well on sparse neighbourhoods."""
     share, rng = objective.network.config.thinned_share, objective.rng
     copies = (ratings[rng.random(len(ratings)) < kept] for kept in (_THINNED_TO if share else ()))
     thinned = [

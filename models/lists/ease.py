@@ -1,8 +1,13 @@
 """Fitting affinity by EASE: Steck, "Embarrassingly Shallow Autoencoders for Sparse Data", 2019.
 
-EASE inverts an items x items matrix. A catalogue too large for that is cut into groups of related items, and
-each group's rows come from an exact EASE over the group and the items that are most often rated with it. A few
-the top SVD factors stand in for the many small weights that are not kept, those between blocks above all.
+With `X` the [users, items] matrix of who rated what, the [items, items] weights `B` minimise
+`|X - X B|^2 + |L^(1/2) B|^2` with a zero diagonal, where `L` is a diagonal of penalties. In closed form:
+
+    B = -P / diag(P) off the diagonal        P = (X^T X + L)^-1
+
+A catalogue too large for that inverse is cut into groups of related items, and each group's rows come from an exact
+EASE over the group and the items that are most often rated with it. A few SVD factors stand in for the many small
+weights that are not kept, those between blocks above all.
 """
 
 from dataclasses import replace
@@ -26,7 +31,7 @@ _RELATIVE_PENALTY = 1.5
 """Added in proportion to an item's count, as dropout would. It also keeps float32 positive definite."""
 _SVD_RANK, _SVD_RANK_IN_BLOCKS = 16, 8
 """Each costs every list a pass over the catalogue, so a large one has fewer."""
-_SHARPENING, _NEGATIVE_SHARE = 0.15, 0.7
+_WEIGHT_EXPONENT, _NEGATIVE_SHARE = 0.15, 0.7
 _GROUP_SHARE = 4
 """A group is at most this fraction of its block; the rest is context."""
 _MOST_WEIGHTS = 10_000_000
@@ -81,7 +86,7 @@ class EASE:
         The weights towards each item are weakened by a `power` of its popularity.
         """
         sizes = np.abs(affinity.weights)
-        weights = affinity.weights * sizes**_SHARPENING
+        weights = affinity.weights * sizes**_WEIGHT_EXPONENT
         weights *= sizes.sum() / (np.abs(weights).sum() or 1)
         weights[weights < 0] *= _NEGATIVE_SHARE
         usual = np.exp(np.average(np.log1p(self._degree), weights=self._degree))
@@ -90,16 +95,19 @@ class EASE:
 
     @cached_property
     def _svd_factors(self) -> Floats:
-        """The leading singular vectors of the normalised ratings matrix, by subspace iteration."""
+        """[2, rank, items]: the leading right singular vectors of the normalised `X`, by subspace iteration.
+
+        They come divided by each item's `(degree + 1)^(1/4)`, and multiplied by it.
+        """
         count = _SVD_RANK if self._exact else _SVD_RANK_IN_BLOCKS
-        fame = (self._degree + 1).astype(np.float32)[:, None] ** 0.25
+        popularity = (self._degree + 1).astype(np.float32)[:, None] ** 0.25
         activity = np.maximum(self._by_user.power(2).sum(1), 1)[:, None]
         basis = np.random.default_rng(0).standard_normal((len(self._degree), 3 * count), np.float32)
         for _ in range(6):
             previous = np.linalg.qr(basis).Q
-            basis = self._by_item @ (self._by_user @ (previous / fame) / activity) / fame
+            basis = self._by_item @ (self._by_user @ (previous / popularity) / activity) / popularity
         leading = previous @ np.linalg.eigh(previous.T @ basis).eigenvectors[:, -count:]
-        return np.ascontiguousarray([(leading / fame).T, (leading * fame).T], np.float32)
+        return np.ascontiguousarray([(leading / popularity).T, (leading * popularity).T], np.float32)
 
     def _strongest(self, group: Ints, penalty: float) -> tuple[Floats, Ints, Ints]:
         """The weights that a group's items keep, with their sources and targets."""
@@ -135,39 +143,40 @@ class EASE:
     def _context(self, group: Ints) -> Ints:
         members = self._by_item[group]
         raters = sparse.csr_array(self._degree[None, group].astype(np.float32) ** -0.5) @ members
-        together = (raters @ self._by_user).tocoo()
-        outside = ~np.isin(together.col, group)
-        items = together.col[outside]
-        closeness = together.data[outside] / np.sqrt(self._degree[items])
-        chosen: Ints = items[fair_top(closeness, self._config.block_items - len(group), int(group[0]))]
+        co_ratings = (raters @ self._by_user).tocoo()
+        outside = ~np.isin(co_ratings.col, group)
+        items = co_ratings.col[outside]
+        similarity = co_ratings.data[outside] / np.sqrt(self._degree[items])
+        chosen: Ints = items[fair_top(similarity, self._config.block_items - len(group), int(group[0]))]
         return chosen
 
     def _related_groups(self) -> list[Ints]:
         """Embed items by smoothing random vectors over the graph, then halve the catalogue again and again."""
         by_item = self._by_item[self._rated]
         activity = np.maximum(np.diff(self._by_user.indptr), 1).astype(np.float32)[:, None]
-        places = np.random.default_rng(0).standard_normal((len(self._rated), 16), np.float32)
+        embeddings = np.random.default_rng(0).standard_normal((len(self._rated), 16), np.float32)
         for _ in range(3):
-            places = by_item @ (by_item.T @ places / activity)
-            places /= self._degree[self._rated, None]
-            places -= places.mean(0)
-            places /= np.linalg.norm(places, axis=1, keepdims=True) + 1e-12
-        groups = _halves(self._rated, places, max(self._config.block_items // _GROUP_SHARE, 1))
+            embeddings = by_item @ (by_item.T @ embeddings / activity)
+            embeddings /= self._degree[self._rated, None]
+            embeddings -= embeddings.mean(0)
+            embeddings /= np.linalg.norm(embeddings, axis=1, keepdims=True) + 1e-12
+        groups = _halves(self._rated, embeddings, max(self._config.block_items // _GROUP_SHARE, 1))
         return sorted(groups, key=lambda group: -self._degree[group].sum())
 
 
-def _halves(items: Ints, places: Floats, size: int) -> list[Ints]:
+def _halves(items: Ints, embeddings: Floats, size: int) -> list[Ints]:
+    """Groups of at most `size` items, by splitting again and again along the first principal component."""
     if len(items) <= size:
         return [items]
-    widest = np.linalg.eigh(np.cov(places.T)).eigenvectors[:, -1]
+    first_component = np.linalg.eigh(np.cov(embeddings.T)).eigenvectors[:, -1]
     # Cut between whole groups, so that all come out nearly full.
     groups = -(-len(items) // size)
-    halves = np.split(np.argsort(places @ widest, kind="stable"), [len(items) * (groups // 2) // groups])
-    return [group for half in halves for group in _halves(items[half], places[half], size)]
+    halves = np.split(np.argsort(embeddings @ first_component, kind="stable"), [len(items) * (groups // 2) // groups])
+    return [group for half in halves for group in _halves(items[half], embeddings[half], size)]
 
 
 def _solve(gram: torch.Tensor, penalty: float) -> torch.Tensor:
-    """`B = -P / diag(P)` with a zero diagonal, where `P = (G + penalty I)^-1`. Overwrites `gram`."""
+    """`B`, from `gram = X^T X` and `L = penalty I + _RELATIVE_PENALTY diag(gram)`. Overwrites `gram`."""
     gram.diagonal().mul_(1 + _RELATIVE_PENALTY).add_(penalty)
     precision = torch.cholesky_inverse(torch.linalg.cholesky(gram))
     return precision.div_(-precision.diagonal().clone()).fill_diagonal_(0)

@@ -23,7 +23,10 @@ def _is_recent(times: Ints) -> Flags:
 
 
 def trends(ratings: Ratings, times: Ints, num_items: int) -> Floats:
-    """Each item's recent ratings, as a ratio to what its total would lead one to expect."""
+    """[items]: `(recent ratings + s) / (expected + s)`, where `s` is the smoothing.
+
+    An item is expected to have the same share of recent ratings as all items together.
+    """
     recent = _is_recent(times)
     expected = np.bincount(ratings.items, minlength=num_items) * recent.mean()
     ratios: Floats = (np.bincount(ratings.items[recent], minlength=num_items) + _SMOOTHING) / (expected + _SMOOTHING)

@@ -63,7 +63,8 @@ export function columns(label, bars, format = short, height = 200) {
   });
 }
 
-export const MEMBERS = { auto: "Blend", factors: "Factor model", gcmc: "GC-MC", igmc: "IGMC", starter: "Starter model", fallback: "Biases" };
+export const TRAINABLE = { factors: "Factor model", gcmc: "GC-MC", igmc: "IGMC" };
+export const MEMBERS = { auto: "Blend", ...TRAINABLE, starter: "Starter model", fallback: "Biases" };
 
 /** For each member, points of seconds and held-out RMSE. */
 export function learningCurves(curves, height = 220) {

@@ -1,5 +1,5 @@
 import { call, get, post } from "./api.js";
-import { MEMBERS, learningCurves } from "./charts.js";
+import { MEMBERS, TRAINABLE, learningCurves } from "./charts.js";
 import { card, choice, count, field, figure, fill, h, latest, note, percent, showAlert, table } from "./dom.js";
 
 const isOpen = (job) => ["queued", "running"].includes(job.status);
@@ -71,7 +71,8 @@ export default async function models(page) {
     return card("Versions", table("Versions", ["Version", "State", "Made (UTC)", "Ratings", "Held-out RMSE", "Members", "Gate"], rows));
   }
 
-  const model = choice({ auto: "Everything", factors: "Factor model only", gcmc: "GC-MC only", igmc: "IGMC only" }, "auto", {});
+  const alone = Object.entries(TRAINABLE).map(([name, label]) => [name, `${label} only`]);
+  const model = choice({ auto: "Everything", ...Object.fromEntries(alone) }, "auto", {});
   const budget = h("input", { type: "number", min: 1, placeholder: "by the data's size" });
   const onsubmit = acting(() => post("admin/retrain", { model: model.value, budget_seconds: budget.valueAsNumber || null }));
   await refresh();

@@ -89,7 +89,7 @@ def test_a_damaged_version_is_judged_by_what_answers_in_its_place(twice):
     api = twice.client()
     for damaged, stand_in in ((2, "version 1"), (1, "the starter model")):
         damage(twice, damaged)
-        with mock.patch("tastegraph.models.evaluation.gate.stands_out", return_value=True):
+        with mock.patch("tastegraph.models.evaluation.gate.is_significant", return_value=True):
             job = ok(api.get(f"/admin/jobs/{run_a_job(twice, 0.01)}", headers=ADMIN))
         assert not job["activated"]
         assert job["reason"].endswith(f"Version 2 is damaged, so {stand_in} stood in for it.")

@@ -14,7 +14,7 @@ from tastegraph.models.data.synthetic import generate
 from tastegraph.models.ensemble.predictor import Predictor
 from tastegraph.models.evaluation.metrics import rmse
 from tastegraph.models.gcmc.config import GCMCConfig
-from tastegraph.models.gcmc.dropout import thinned_product
+from tastegraph.models.gcmc.dropout import relu_dropout_linear
 from tastegraph.models.gcmc.network import GCMC
 from tastegraph.models.gcmc.objective import Objective, schedule
 from tastegraph.models.gcmc.scorer import GCMCScorer
@@ -62,20 +62,20 @@ def test_fast_path_equals_message_passing(accumulate, normalisation, ordinal_sha
 
 def test_node_dropout_silences_whole_nodes_and_normalises_over_the_rest(seen):
     network, graph = network_for(TINY, seen, NODES)
-    users, silent = np.arange(NODES.num_users), np.arange(NODES.num_items) % 3 > 0
-    without = RatingGraph(seen[~silent[seen.items]], NODES)
+    users, dropped = np.arange(NODES.num_users), np.arange(NODES.num_items) % 3 > 0
+    without = RatingGraph(seen[~dropped[seen.items]], NODES)
     encoder = network.user_encoder
     torch.testing.assert_close(
-        encoder(encoder.input(graph.users, users, None, silent)), encoder(encoder.input(without.users, users, None))
+        encoder(encoder.input(graph.users, users, None, dropped)), encoder(encoder.input(without.users, users, None))
     )
 
 
 def test_dropout_drops_its_share_and_has_the_gradient_of_its_mask():
     x, weight = torch.randn(300, 100, requires_grad=True), torch.randn(100, 7, requires_grad=True)
     with torch.random.fork_rng():
-        kept = thinned_product(x, 0.7, torch.eye(100)) > 0
+        kept = relu_dropout_linear(x, 0.7, torch.eye(100)) > 0
     assert kept.sum() / (x > 0).sum() == pytest.approx(0.3, abs=0.02)
-    results = thinned_product(x, 0.7, weight), x.relu() * kept / 0.3 @ weight
+    results = relu_dropout_linear(x, 0.7, weight), x.relu() * kept / 0.3 @ weight
     gradients = [torch.autograd.grad(result.square().mean(), (x, weight)) for result in results]
     torch.testing.assert_close(*zip(results, gradients, strict=True), atol=1e-4, rtol=1e-4)
 

@@ -10,14 +10,14 @@ from benchmarks.exam import Exam
 from tastegraph.app.live.view import Active, View
 from tastegraph.app.settings import Settings
 from tastegraph.app.storage.database import Database
+from tastegraph.models.data.history import History
 from tastegraph.models.ensemble.blend import Blend
 from tastegraph.models.ensemble.ensemble import Ensemble
 from tastegraph.models.ensemble.predictor import UNKNOWN, Predictor
 from tastegraph.models.evaluation.metrics import rmse
 from tastegraph.models.lists.affinity import Affinity
 from tastegraph.models.lists.content import Content
-from tastegraph.models.lists.ranking import Lists, Wanted
-from tastegraph.models.lists.subject import Subject
+from tastegraph.models.lists.pipeline import Lists, Query
 from tastegraph.models.lists.weights import ListWeights
 
 
@@ -36,10 +36,10 @@ def ablate(exam: Exam, **settings: Any) -> dict[str, float]:
         return rmse(np.where(weights.any(0), blended, biases), exam.ratings)
 
     def quality(affinity: Affinity = trained.affinity, **ranking: float) -> float:
-        # Only the weigher decides the order, so the other members need not be asked.
+        # Only the factor model decides the order, so the other members need not be asked.
         predictor = Predictor(replace(ensemble, blend=Blend.even("factors")), graph, exam.scale)
         lists = Lists(predictor, ListWeights(affinity, replace(trained.ranking, **ranking)), Content(graph.items))
-        ranked = {u: lists.rank(Subject(graph, view.user_keys[u]), Wanted(10)) for u in exam.liked}
+        ranked = {u: lists.recommend(History(graph, view.user_keys[u]), Query(10)) for u in exam.liked}
         return exam.list_quality({u: [view.items[key].id for key in each.items] for u, each in ranked.items()})["ndcg"]
 
     figures = {f"without_{name}": error(weights * (np.array(names) != name)[:, None]) for name in names}

@@ -7,6 +7,7 @@ from torch import nn
 
 from tastegraph.models.arrays import Floats, Ints
 from tastegraph.models.data.graph import RatingGraph
+from tastegraph.models.data.history import STORED, Overlay
 from tastegraph.models.data.levels import Levels
 from tastegraph.models.data.scale import Scale
 
@@ -48,14 +49,17 @@ class Scorer(ABC):
     def __init__(self, member: Any, graph: RatingGraph, scale: Scale) -> None: ...
 
     @abstractmethod
-    def predict(self, users: Ints, items: Ints) -> Floats:
-        """[pairs] ratings, not yet brought into the scale. NaN where it has no prediction."""
+    def predict(self, users: Ints, items: Ints, overlay: Overlay = STORED) -> Floats:
+        """[pairs] ratings, not yet brought into the scale. NaN where it has no prediction.
+
+        They are what they would be with the overlay's edits stored. The graph is only read.
+        """
 
     def knows_by_features(self, user: int) -> bool:
         """Whether it would tell this user from a stranger even with no ratings."""
         return False
 
-    def item_factors(self, items: Ints) -> Floats | None:
+    def item_factors(self, items: Ints, overlay: Overlay) -> Floats | None:
         """[items, rank], if it has vectors whose inner products say how alike two items are rated."""
         return None
 

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from tastegraph.models.data.graph import Nodes, RatingGraph
+from tastegraph.models.data.history import History
 from tastegraph.models.data.levels import Levels
 from tastegraph.models.data.ratings import Ratings
 from tastegraph.models.data.scale import Scale
@@ -13,8 +14,8 @@ from tastegraph.models.ensemble.ensemble import Ensemble
 from tastegraph.models.ensemble.predictor import UNKNOWN, Predictor
 from tastegraph.models.lists.affinity import Affinity
 from tastegraph.models.lists.content import Content
-from tastegraph.models.lists.ranking import Lists, Wanted
-from tastegraph.models.lists.subject import Subject
+from tastegraph.models.lists.pipeline import Lists, Query
+from tastegraph.models.lists.reasons import for_entry
 from tastegraph.models.lists.weights import ListWeights
 from tastegraph.models.registry import MODELS
 
@@ -32,5 +33,6 @@ def compile_kernels() -> None:
     predictor = Predictor(Ensemble(members, Blend.even(*members)), graph, Scale(1, 2))
     predictor.predict(np.array([1, UNKNOWN]), np.array([1, 1]))
     lists = Lists(predictor, ListWeights(affinity), Content(graph.items))
-    lists.rank(Subject(graph, 1), Wanted(1))
-    lists.retriever.contributions(*graph.users.row(1), 1)
+    lists.recommend(History(graph, 1), Query(1))
+    lists.recommend(visitor := History(graph, UNKNOWN, {0: 2.0}), Query(1))
+    for_entry(lists, visitor, Query(1), 1, 0.0)

@@ -10,7 +10,7 @@ import numpy as np
 from tastegraph.app.domain.descriptions import Description
 from tastegraph.app.live.pacing import pause
 from tastegraph.models.arrays import Ints
-from tastegraph.models.lists.ranking import Eligible
+from tastegraph.models.lists.filters import ItemFilter
 
 
 class Filters(NamedTuple):
@@ -120,20 +120,19 @@ class Catalogue:
     def hidden(self) -> int:
         return len(self._unlisted) - (self._num_items - len(self.item_keys))
 
-    def eligible(self, filters: Filters) -> Eligible:
+    def item_filter(self, filters: Filters) -> ItemFilter:
         required = [self.categories.in_all(filters.all_categories)] if filters.all_categories else []
         if filters.category:
             required.append(self.categories.in_any(filters.category))
         if filters.candidates is not None:
             required.append(self._keys_of(filters.candidates))
-        barred = self._unlisted_keys
+        blocked = self._unlisted_keys
         if filters.not_category or filters.exclude or filters.served:
             served = _keys(key for key in filters.served if key < self._num_items)
-            barred = np.concatenate(
-                [barred, self.categories.in_any(filters.not_category), self._keys_of(filters.exclude), served]
+            blocked = np.concatenate(
+                [blocked, self.categories.in_any(filters.not_category), self._keys_of(filters.exclude), served]
             )
-        among = reduce(_in_both, required) if required else None
-        return Eligible(among, barred, filters.min_rating)
+        return ItemFilter(reduce(_in_both, required) if required else None, blocked)
 
     def _keys_of(self, ids: Iterable[str]) -> Ints:
         return _keys(self.item_keys[id] for id in ids if id in self.item_keys)

@@ -21,9 +21,10 @@ from tastegraph.app.training import checkpoints
 from tastegraph.models.arrays import padded
 from tastegraph.models.data.graph import RatingGraph
 from tastegraph.models.data.ratings import Ratings
+from tastegraph.models.data.scale import Scale
 from tastegraph.models.ensemble.predictor import UNKNOWN, Predictor
 from tastegraph.models.lists.content import Content
-from tastegraph.models.lists.ranking import Lists
+from tastegraph.models.lists.pipeline import Lists
 from tastegraph.models.model import Model
 
 _log = logging.getLogger(__name__)
@@ -67,9 +68,7 @@ class View:
         self.items = self.catalogue.items
         self.graph = RatingGraph(snapshot.ratings, snapshot.nodes)
         self._content = Content(self.graph.items)
-        self.lists = Lists(
-            Predictor(active.model.ensemble, self.graph, state.scale, pause=pause), active.model.lists, self._content
-        )
+        self.lists = self._lists_of(active.model, state.scale)
         self._tokens = OrderedDict({state.revision: state.token})
         self._all_changed_at = state.revision
         self._user_changed_at = np.zeros(state.user_keys, np.int64)
@@ -140,13 +139,12 @@ class View:
         while len(self._tokens) > _REMEMBERED_REVISIONS:
             self._tokens.popitem(last=False)
         if update.active is not self.active or state.scale != self.state.scale:
-            self.lists = Lists(
-                Predictor(update.active.model.ensemble, self.graph, state.scale, pause=pause),
-                update.active.model.lists,
-                self._content,
-            )
+            self.lists = self._lists_of(update.active.model, state.scale)
             self.active, self._all_changed_at = update.active, state.revision
         self.state = state
+
+    def _lists_of(self, model: Model, scale: Scale) -> Lists:
+        return Lists(Predictor(model.ensemble, self.graph, scale, pause=pause), model.lists, self._content)
 
 
 def _read_active(connection: Connection, state: State, device: torch.device, loaded: Active) -> Active:

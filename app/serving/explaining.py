@@ -6,35 +6,37 @@ from tastegraph.app.domain.answers import Edge, Explanation, Influence, Level, N
 from tastegraph.app.live.view import View
 from tastegraph.app.serving.scoring import as_written, because, predict
 from tastegraph.models.config import ModelName
+from tastegraph.models.data.history import History
 from tastegraph.models.ensemble.predictor import UNKNOWN, Predictor
 from tastegraph.models.lists import reasons
-from tastegraph.models.lists.subject import Subject
 
 _RAISING_SHOWN, _LOWERING_SHOWN = 5, 3
 
 
 def explain(view: View, user: str, item: str, model: ModelName, influence: bool) -> Explanation:
-    lists, keys = view.lists, (view.user_keys.get(user, UNKNOWN), view.item_keys.get(item, UNKNOWN))
+    predictor, keys = view.lists.predictor, (view.user_keys.get(user, UNKNOWN), view.item_keys.get(item, UNKNOWN))
     (prediction,) = predict(view, [(user, item)], model)
-    names, guesses, weights = lists.predictor.parts(np.array(keys[:1]), np.array(keys[1:]), model)
+    names, guesses, weights = predictor.parts(np.array(keys[:1]), np.array(keys[1:]), model)
+    distribution = _distribution(predictor, *keys)
     parts = [
         Part(model=name, rating=guess, weight=weight)
         for name, guess, weight in zip(names, guesses[:, 0], weights[:, 0], strict=True)
         if weight
     ]
-    found = reasons.for_rating(lists, Subject(view.graph, keys[0]), keys[1], model)
+    # All of that is from one state of the graph, since nothing has paused yet.
+    found = reasons.for_rating(predictor, History(view.graph, keys[0]), keys[1], model)
     shown = [reason for reason in found[:_RAISING_SHOWN] if reason.effect > 0]
     shown += [reason for reason in found[-_LOWERING_SHOWN:] if reason.effect < 0]
     excerpt = reasons.excerpt(view.graph, *keys, [reason.item for reason in shown])
     subgraph = _subgraph(view, user, item, excerpt)
     if influence:
-        effects = reasons.for_edges(lists.predictor, excerpt, model)
+        effects = reasons.for_edges(predictor, excerpt, model)
         for edge, effect in zip(subgraph.edges, effects, strict=True):
             edge.effect = effect
     return Explanation(
         prediction=prediction,
         parts=parts or [Part(model="fallback", rating=prediction.rating, weight=1)],
-        distribution=_distribution(lists.predictor, *keys),
+        distribution=distribution,
         subgraph=subgraph,
         because=[Influence(**dict(because(view, reason)), effect=reason.effect) for reason in shown],
     )

@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tastegraph.app.domain.answers import Because, ListedItem, Prediction, Recommendations, Similar, SimilarItem
+from tastegraph.app.domain.answers import Because, Prediction, Recommendations, Similar
 from tastegraph.app.live.catalogue import Filters
 from tastegraph.app.live.pacing import pause
 from tastegraph.app.live.view import View
 from tastegraph.app.serving import cursors
 from tastegraph.models.config import ModelName, RankBy
+from tastegraph.models.data.history import History
 from tastegraph.models.ensemble.predictor import UNKNOWN
 from tastegraph.models.lists import reasons
-from tastegraph.models.lists.ranking import Wanted, slice_size
-from tastegraph.models.lists.subject import Subject
+from tastegraph.models.lists.pipeline import Query
 
 _REASONS_SHOWN = 3
 
@@ -32,7 +32,7 @@ class ListRequest(NamedTuple):
 
 def predict(view: View, pairs: Sequence[tuple[str, str]], model: ModelName) -> list[Prediction]:
     predictor, graph, version = view.lists.predictor, view.graph, view.active.version
-    source, size, answers = predictor.source(model), slice_size(predictor, model), []
+    source, size, answers = predictor.source(model), predictor.batch_size(model), []
     for start in range(0, len(pairs), size):
         part = pairs[start : start + size]
         users = [view.user_keys.get(user, UNKNOWN) for user, _ in part]
@@ -59,52 +59,42 @@ def predict(view: View, pairs: Sequence[tuple[str, str]], model: ModelName) -> l
 
 
 def recommend(view: View, asked: ListRequest) -> Recommendations:
-    keys = view.item_keys
+    lists, version, filters, keys = view.lists, view.active.version, asked.filters, view.item_keys
     unsaved = {keys[item]: rating for item, rating in (asked.ratings or {}).items() if item in keys}
-    subject = Subject(view.graph, view.user_keys.get(asked.user or "", UNKNOWN), unsaved)
-    if not unsaved:
-        return _recommendations(view, subject, asked)
-    # Nobody else may see the graph while it holds these ratings.
-    predictor = view.lists.predictor
-    predictor.pause = lambda: None
-    try:
-        with subject.present():
-            return _recommendations(view, subject, asked)
-    finally:
-        predictor.pause = pause
+    history = History(view.graph, view.user_keys.get(asked.user or "", UNKNOWN), unsaved)
+    allowed = view.catalogue.item_filter(filters)
+    query = Query(asked.k, asked.model, asked.rank_by, allowed, filters.min_rating, filters.candidates is not None)
+    page, entries = lists.recommend(history, query), []
+    for key, score, rating, affinity in zip(*(column.tolist() for column in page[:4]), strict=True):
+        item = view.items[key]
+        entry = {
+            "item": item.id,
+            "score": score,
+            "rating": rating,
+            "title": item.title,
+            "categories": item.categories or [],
+        }
+        if asked.explain:
+            found = reasons.for_entry(lists, history, query, key, affinity)
+            entry["because"] = [because(view, reason) for reason in found[:_REASONS_SHOWN]]
+        entries.append(entry)
+    cursor = cursors.after_items([*filters.served, *page.items.tolist()]) if page.more else None
+    # One call builds all the entries in less time than a call for each.
+    return Recommendations.model_validate(
+        {"user": asked.user, "personalized": page.personal, "version": version, "items": entries, "next_cursor": cursor}
+    )
 
 
 def similar(view: View, item: str, k: int, filters: Filters) -> Similar:
     key = view.item_keys.get(item, UNKNOWN)
     if not view.graph.items.knows(key):
         return Similar(items=[])
-    keys, scores = view.lists.similar(key, k, view.catalogue.eligible(filters))
-    return Similar(
-        items=[
-            SimilarItem(item=each.id, score=score, title=each.title, categories=each.categories or [])
-            for each, score in zip(map(view.items.__getitem__, keys.tolist()), scores.tolist(), strict=True)
-        ]
-    )
-
-
-def _recommendations(view: View, subject: Subject, asked: ListRequest) -> Recommendations:
-    lists, version, filters = view.lists, view.active.version, asked.filters
-    wanted = Wanted(
-        asked.k, asked.model, asked.rank_by, view.catalogue.eligible(filters), filters.candidates is not None
-    )
-    ranked = lists.rank(subject, wanted)
-    entries = []
-    for key, score, rating, affinity in zip(*(column.tolist() for column in ranked[:4]), strict=True):
-        item = view.items[key]
-        entry = ListedItem(item=item.id, score=score, rating=rating, title=item.title, categories=item.categories or [])
-        if asked.explain:
-            found = reasons.for_entry(lists, subject, key, affinity, asked.model, asked.rank_by)
-            entry.because = [because(view, reason) for reason in found[:_REASONS_SHOWN]]
-        entries.append(entry)
-    cursor = cursors.after_items([*filters.served, *ranked.items.tolist()]) if ranked.more else None
-    return Recommendations(
-        user=asked.user, personalized=ranked.personal, version=version, items=entries, next_cursor=cursor
-    )
+    keys, scores = view.lists.similar(key, k, view.catalogue.item_filter(filters), filters.min_rating)
+    entries = [
+        {"item": each.id, "score": score, "title": each.title, "categories": each.categories or []}
+        for each, score in zip(map(view.items.__getitem__, keys.tolist()), scores.tolist(), strict=True)
+    ]
+    return Similar.model_validate({"items": entries})
 
 
 def because(view: View, reason: reasons.Reason) -> Because:

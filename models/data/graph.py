@@ -6,8 +6,6 @@ nodes at most, kernels read plain slices, and the same ratings give the same row
 """
 
 import math
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -149,11 +147,20 @@ class RatingGraph:
         self._sum = float(ratings.values.sum(dtype=np.float64))
         self._squares = float(np.square(ratings.values, dtype=np.float64).sum())
 
-    def moments(self, scale: Scale) -> tuple[float, float]:
-        """The ratings' mean and deviation. Two imagined ratings keep them sensible when there are few."""
+    @property
+    def edition(self) -> tuple[int, ...]:
+        """It changes with anything that could change an answer."""
+        return self.writes, self.users.size, self.items.size, len(self.users.described), len(self.items.described)
+
+    def moments(self, scale: Scale, change: tuple[int, float, float] = (0, 0.0, 0.0)) -> tuple[float, float]:
+        """The ratings' mean and deviation, after a `change_of_moments`.
+
+        Two imagined ratings keep them sensible when there are few.
+        """
         low, high = scale.low + 0.3 * (scale.high - scale.low), scale.low + 0.8 * (scale.high - scale.low)
-        mean = (self._sum + low + high) / (self.count + 2)
-        square = (self._squares + low**2 + high**2) / (self.count + 2)
+        count = self.count + change[0] + 2
+        mean = (self._sum + change[1] + low + high) / count
+        square = (self._squares + change[2] + low**2 + high**2) / count
         return mean, max(math.sqrt(max(square - mean**2, 0)), (scale.high - scale.low) / 1000)
 
     def grow(self, num_users: int, num_items: int) -> None:
@@ -164,7 +171,7 @@ class RatingGraph:
         """Set ratings in order, removing those whose value is NaN. Returns the values that they had."""
         olds = self.users.put(ratings.users, ratings.items, ratings.values)
         self.items.put(ratings.items, ratings.users, ratings.values)
-        count, total, squares = _change_of_moments(olds, ratings.values)
+        count, total, squares = change_of_moments(olds, ratings.values)
         self.count, self._sum, self._squares = self.count + count, self._sum + total, self._squares + squares
         self.writes += 1
         return olds
@@ -178,19 +185,6 @@ class RatingGraph:
         self.put(Ratings.of(users, items, np.full(len(others), np.nan)))
         side.unlink(node)
         side.describe(node, {})
-
-    @contextmanager
-    def supposing(self, user: int, ratings: Mapping[int, float | None]) -> Iterator[None]:
-        """Change some of a user's ratings, or remove them with None, and afterwards put them back."""
-        if not ratings:
-            yield
-            return
-        supposed = Ratings.of([user] * len(ratings), list(ratings), list(ratings.values()))
-        before = self.put(supposed)
-        try:
-            yield
-        finally:
-            self.put(Ratings(supposed.users, supposed.items, before))
 
 
 @kernel
@@ -238,7 +232,8 @@ def _move(rows: Rows, start: int, end: int, by: int) -> None:
 
 
 @kernel
-def _change_of_moments(olds: Floats, news: Floats) -> tuple[int, float, float]:
+def change_of_moments(olds: Floats, news: Floats) -> tuple[int, float, float]:
+    """What replacing ratings adds to their number, their sum and the sum of their squares. NaN is no rating."""
     count, total, squares = 0, 0.0, 0.0
     for sign, values in ((-1, olds), (1, news)):
         for value in values:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tastegraph.models.arrays import Floats, Ints
+from tastegraph.models.data.edits import Edits, degrees, edited_rows
 from tastegraph.models.data.graph import Rows, Side
 
 HUB = 2048
@@ -17,23 +18,29 @@ class NodeSums:
         self._side, self._add_up = side, add_up
         self._hubs: dict[int, tuple[int, Floats]] = {}
 
-    def of(self, nodes: Ints) -> Floats:
+    def of(self, nodes: Ints, edits: Edits) -> Floats:
         rows = self._side.rows
-        is_hub = rows.degree[nodes] >= HUB
-        sums = self._add_up(rows, np.where(is_hub, -1, nodes))
+        is_hub = degrees(rows, edits, nodes) >= HUB
+        sums = self._add_up(*edited_rows(rows, edits, np.where(is_hub, -1, nodes)))
         for at in np.flatnonzero(is_hub).tolist():
-            sums[at] = self._of_hub(int(nodes[at]))
+            own = edits.nodes == nodes[at]
+            stored = self._of_hub(int(nodes[at]))
+            sums[at] = self._adjusted(stored, edits.neighbours[own].astype(np.int32), edits.olds[own], edits.news[own])
         return sums
 
     def _of_hub(self, node: int) -> Floats:
         side, known = self._side, self._hubs.get(node)
+        if known and known[0] == side.changes:
+            return known[1]
         if known and (changes := side.changes_since(known[0], node)) is not None:
-            neighbours, olds, news = changes
-            sums: Floats = known[1] + self._total(neighbours, news) - self._total(neighbours, olds)
+            sums = self._adjusted(known[1], *changes)
         else:
             sums = self._total(*side.row(node))
         self._hubs[node] = side.changes, sums
         return sums
+
+    def _adjusted(self, sums: Floats, neighbours: Ints, olds: Floats, news: Floats) -> Floats:
+        return sums + self._total(neighbours, news) - self._total(neighbours, olds) if len(neighbours) else sums
 
     def _total(self, neighbours: Ints, values: Floats) -> Floats:
         """A value of NaN is no rating."""

@@ -5,14 +5,15 @@ from collections import defaultdict
 import numpy as np
 
 from tastegraph.models.arrays import Floats
+from tastegraph.models.data.history import History
 from tastegraph.models.data.holdout import Holdout
 from tastegraph.models.data.scale import Scale
 from tastegraph.models.ensemble.ensemble import Ensemble
 from tastegraph.models.ensemble.predictor import Predictor
 from tastegraph.models.evaluation.metrics import ndcg
 from tastegraph.models.lists.content import Content
-from tastegraph.models.lists.ranking import Lists, Wanted
-from tastegraph.models.lists.subject import Subject
+from tastegraph.models.lists.pipeline import Lists, Query
+from tastegraph.models.lists.ranker import ranking_model
 from tastegraph.models.lists.weights import ListWeights
 from tastegraph.models.optimisation.budget import Budget
 
@@ -37,8 +38,8 @@ class ListTrial:
     def ndcgs(self, ensemble: Ensemble, weights: ListWeights) -> Floats:
         """Each user's NDCG."""
         lists = Lists(Predictor(ensemble, self._graph, self._scale, starter=False), weights, self._content)
-        wanted = Wanted(_DEPTH, lists.weigher("auto"))
-        ranked = (lists.rank(Subject(self._graph, user), wanted).items for user in self._relevant)
+        query = Query(_DEPTH, ranking_model(lists.predictor, "auto"))
+        ranked = (lists.recommend(History(self._graph, user), query).items for user in self._relevant)
         return np.array(
             [ndcg(items.tolist(), liked, _DEPTH) for items, liked in zip(ranked, self._relevant.values(), strict=True)]
         )

@@ -3,7 +3,9 @@
 import numpy as np
 
 from tastegraph.models.arrays import Floats, Ints
+from tastegraph.models.data.edits import NO_EDITS, Edits, degrees
 from tastegraph.models.data.graph import RatingGraph, Rows, Side
+from tastegraph.models.data.history import STORED, Overlay
 from tastegraph.models.data.node_cache import NodeCache
 from tastegraph.models.data.node_sums import NodeSums
 from tastegraph.models.data.scale import Scale
@@ -22,15 +24,16 @@ class FactorScorer(Scorer):
         self.users = FoldIn(model.users, model.items, graph.users, model.moments).cached()
         self.items = FoldIn(model.items, model.users, graph.items, model.moments).cached()
 
-    def predict(self, users: Ints, items: Ints) -> Floats:
+    def predict(self, users: Ints, items: Ints, overlay: Overlay = STORED) -> Floats:
         """It also answers where a node has no ratings, or a negative index."""
-        return _ratings(self.users.table(users), self.items.table(items), users, items, *self._moments)
+        return _ratings(*self.users.lookup(users, overlay), *self.items.lookup(items, overlay), *self._moments)
 
     def knows_by_features(self, user: int) -> bool:
         return user >= 0 and bool(self._vocabulary.encode(self._graph.users.information, np.array([user])).nnz)
 
-    def item_factors(self, items: Ints) -> Floats:
-        return self.items.table(items)[items, 1:]
+    def item_factors(self, items: Ints, overlay: Overlay) -> Floats:
+        table, rows = self.items.lookup(items, overlay)
+        return table[rows, 1:]
 
 
 class FoldIn:
@@ -54,9 +57,9 @@ class FoldIn:
         """Not kept here: a cycle would hold the whole graph for good in a process that has frozen its collector."""
         return NodeCache(self._side, self._own["cold_weights"][0], self.compute)
 
-    def compute(self, nodes: Ints) -> Floats:
-        own, side, linked = self._own, self._side, self._linked.of(nodes)
-        degree, trained = side.degree[nodes, None], np.minimum(nodes, len(own["vectors"]) - 1)
+    def compute(self, nodes: Ints, edits: Edits = NO_EDITS) -> Floats:
+        own, side, linked = self._own, self._side, self._linked.of(nodes, edits)
+        degree, trained = degrees(side.rows, edits, nodes)[:, None], np.minimum(nodes, len(own["vectors"]) - 1)
         priors = own["prior_weights"][0] + degree_input(degree) * own["prior_weights"][1]
         priors = (priors + linked[:, :-1] / np.sqrt(linked[:, -1:].clip(1))).astype(np.float32)
         cold, means = own["cold_weights"][0], own["offsets"][trained]
@@ -71,12 +74,12 @@ class FoldIn:
                 own["prior_precision"],
                 np.zeros_like(priors[group]),
             )
-            means[group] += posterior(self._products.of(nodes[group]), *given)[0]
+            means[group] += posterior(self._products.of(nodes[group], edits), *given)[0]
         return np.where(degree > 0, means, cold)
 
 
 @loose_kernel
-def _ratings(left: Floats, right: Floats, users: Ints, items: Ints, mean: float, deviation: float) -> Floats:
+def _ratings(left: Floats, users: Ints, right: Floats, items: Ints, mean: float, deviation: float) -> Floats:
     ratings = np.empty(len(users))
     for pair in range(len(users)):
         user, item, total = left[users[pair]], right[items[pair]], 0.0

@@ -4,7 +4,9 @@ import numpy as np
 import torch
 
 from tastegraph.models.arrays import Floats, Ints
+from tastegraph.models.data.edits import Edits, degrees, edited_rows
 from tastegraph.models.data.graph import RatingGraph, Rows, Side
+from tastegraph.models.data.history import STORED, Overlay
 from tastegraph.models.data.node_cache import NodeCache
 from tastegraph.models.data.node_sums import NodeSums
 from tastegraph.models.data.scale import Scale
@@ -22,9 +24,9 @@ class GCMCScorer(Scorer):
         self._graph, self._comp = graph, network.comp.numpy(force=True)
         self.ratings = network.levels.ratings + network.shift
 
-    def predict(self, users: Ints, items: Ints) -> Floats:
+    def predict(self, users: Ints, items: Ints, overlay: Overlay = STORED) -> Floats:
         """NaN where the user or the item has no ratings."""
-        expectation: Floats = self.ratings @ self.chances(users, items)
+        expectation: Floats = self.ratings @ self.chances(users, items, overlay)
         return expectation
 
     def distribution(self, user: int, item: int) -> tuple[Floats, Floats] | None:
@@ -32,21 +34,20 @@ class GCMCScorer(Scorer):
             return None
         return self.ratings, self.chances(np.array([user]), np.array([item]))[:, 0]
 
-    def chances(self, users: Ints, items: Ints) -> Floats:
+    def chances(self, users: Ints, items: Ints, overlay: Overlay = STORED) -> Floats:
         """[levels, pairs]."""
-        degrees = self._graph.users.rows.degree, self._graph.items.rows.degree
-        tables = self._users.table(users), self._items.table(items)
-        return _decode(*tables, users, items, *degrees, self._bases, self._comp)
+        embeddings = *self._users.lookup(users, overlay), *self._items.lookup(items, overlay)
+        return _decode(*embeddings, *overlay.degrees(self._graph, users, items), self._bases, self._comp)
 
 
 @loose_kernel
 def _decode(
     left: Floats,
-    right: Floats,
     users: Ints,
+    right: Floats,
     items: Ints,
-    user_degree: Ints,
-    item_degree: Ints,
+    user_degrees: Ints,
+    item_degrees: Ints,
     bases: Floats,
     comp: Floats,
 ) -> Floats:
@@ -63,7 +64,7 @@ def _decode(
                 total += projected[basis, k] * item[k]
             for level in range(len(comp)):
                 logits[level] += comp[level, basis] * total
-        highest, odds = logits.max(), 0.0 if user_degree[users[pair]] and item_degree[items[pair]] else np.nan
+        highest, odds = logits.max(), 0.0 if user_degrees[pair] and item_degrees[pair] else np.nan
         for level in range(len(comp)):
             logits[level] = np.exp(logits[level] - highest)
             odds += logits[level]
@@ -80,10 +81,12 @@ def _embeddings(encoder: Encoder, side: Side) -> NodeCache:
     sums = NodeSums(side, lambda rows, nodes: convolved(rows, nodes) * rows.degree[nodes, None])
 
     @torch.inference_mode()
-    def encode(nodes: Ints) -> Floats:
+    def encode(nodes: Ints, edits: Edits) -> Floats:
         # Only a mean is a plain sum once it is multiplied by the degree.
-        is_mean = encoder.config.normalisation == "left"
-        hidden = sums.of(nodes) / side.degree[nodes, None].clip(1) if is_mean else convolved(side.rows, nodes)
+        if encoder.config.normalisation == "left":
+            hidden = sums.of(nodes, edits) / degrees(side.rows, edits, nodes)[:, None].clip(1)
+        else:
+            hidden = convolved(*edited_rows(side.rows, edits, nodes))
         embeddings = encoder.finish(torch.from_numpy(hidden).to(messages), encoder.features(side, nodes))
         return embeddings.numpy(force=True)
 

@@ -7,6 +7,7 @@ biases and correlations. These inputs are in standard units, so they mean the sa
 import numpy as np
 
 from tastegraph.models.arrays import Floats, Ints
+from tastegraph.models.data.edits import Edits, tally
 from tastegraph.models.data.graph import Rows
 from tastegraph.models.kernels.compiling import kernel
 
@@ -26,13 +27,13 @@ _AGREEMENT_SHRINKAGE = 5.0
 
 
 @kernel
-def describe(x: Floats, rows: Rows, nodes: Ints, skip: int, mean: float, deviation: float) -> None:
-    """Fill one side's BIAS and LOG_DEGREE, leaving out its target's edge at pool position `skip`, unless that is -1."""
-    degrees, totals, hidden = rows.degree, rows.total, rows.values[skip] if skip >= 0 else 0.0
+def describe(x: Floats, rows: Rows, edits: Edits, nodes: Ints, hidden: float, mean: float, deviation: float) -> None:
+    """Fill one side's BIAS and LOG_DEGREE, leaving out the target edge's rating, `hidden`, unless that is NaN."""
+    degrees, totals = tally(rows, edits, nodes)
+    if not np.isnan(hidden):
+        degrees[0], totals[0] = degrees[0] - 1, totals[0] - hidden
     for index in range(len(nodes)):
-        degree, total = degrees[nodes[index]], totals[nodes[index]]
-        if index == 0 and skip >= 0:
-            degree, total = degree - 1, total - hidden
+        degree, total = degrees[index], totals[index]
         x[index, BIAS] = (total - degree * mean) / ((degree + _BIAS_SHRINKAGE) * deviation)
         x[index, LOG_DEGREE] = (np.log(np.float32(1 + degree)) - 3) / 2
 

@@ -8,6 +8,7 @@ import torch
 
 from tastegraph.models.arrays import Floats, Ints
 from tastegraph.models.data.graph import RatingGraph
+from tastegraph.models.data.history import STORED, Overlay
 from tastegraph.models.data.levels import Levels
 from tastegraph.models.data.scale import Scale
 from tastegraph.models.igmc.network import IGMC, SubgraphNetwork
@@ -24,14 +25,14 @@ class IGMCScorer(Scorer):
         # A CPU is fastest while a batch's states stay in its cache.
         self._batch_size = 8 if next(model.parameters()).is_cpu else 512
 
-    def predict(self, users: Ints, items: Ints) -> Floats:
+    def predict(self, users: Ints, items: Ints, overlay: Overlay = STORED) -> Floats:
         levels, config = self._model.levels, self._model.config
         if self._model.foreign:
-            levels = Levels(levels.centres, *self._graph.moments(self._scale))
+            levels = Levels(levels.centres, *self._graph.moments(self._scale, overlay.change))
         scores, done = np.empty(len(users)), 0
         while done < len(users):
             part = slice(done, done + self._batch_size)
-            batch = extract(self._graph, users[part], items[part], levels, config)
+            batch = extract(self._graph, users[part], items[part], levels, config, overlay=overlay)
             try:
                 first, *others = (network(batch) for network in self._networks)
             except torch.OutOfMemoryError:

@@ -12,11 +12,13 @@ import torch
 from torch_geometric.data import Data
 
 from tastegraph.models.arrays import Floats, Ints, padded
+from tastegraph.models.data.edits import Edits, find
 from tastegraph.models.data.graph import RatingGraph, Rows
+from tastegraph.models.data.history import STORED, Overlay
 from tastegraph.models.data.levels import Levels
 from tastegraph.models.igmc.config import IGMCConfig
 from tastegraph.models.igmc.convolution import Adjacency
-from tastegraph.models.igmc.neighbourhood import expand, match, position
+from tastegraph.models.igmc.neighbourhood import expand, match
 from tastegraph.models.igmc.node_inputs import STATISTICS, compare, describe
 from tastegraph.models.igmc.subgraph_edges import AGGREGATES, find_levels, touching_targets, weigh
 from tastegraph.models.kernels.compiling import kernel
@@ -62,6 +64,7 @@ def extract(
     *,
     seed: int = 0,
     drop: bool = False,
+    overlay: Overlay = STORED,
 ) -> Subgraphs:
     """A hop's nodes are capped by a hash of the pair and `seed`. With `drop`, edge dropout applies."""
     first_item = graph.users.size + 1
@@ -69,6 +72,8 @@ def extract(
     x, targets, adjacency, target_edges = _extract(
         graph.users.rows,
         graph.items.rows,
+        overlay.of(graph.users),
+        overlay.of(graph.items),
         marks[:first_item],
         marks[first_item:],
         users,
@@ -100,6 +105,8 @@ def _with_room(links: Ints, weights: Floats, filled: int, length: int) -> tuple[
 def _extract(
     by_user: Rows,
     by_item: Rows,
+    user_edits: Edits,
+    item_edits: Edits,
     user_marks: Ints,
     item_marks: Ints,
     users: Ints,
@@ -127,7 +134,8 @@ def _extract(
     for pair in range(pairs):
         user, item, first, filled = users[pair], items[pair], starts[pair, 0], starts[pair, 1]
         salt = mix(mix(seed, user), item)
-        user_skip, item_skip = position(by_user, user, item), position(by_item, item, user)
+        user_skip, hidden = find(by_user, user_edits, user, item)
+        item_skip, _ = find(by_item, item_edits, item, user)
 
         near_users[0], near_items[0] = user, item
         user_marks[user] = item_marks[item] = 1
@@ -135,10 +143,13 @@ def _extract(
         user_ends[1] = item_ends[1] = 1
         for hop in range(1, hops + 1):
             u, i = user_ends[hop], item_ends[hop]
-            fringe = near_items[item_ends[hop - 1] : i]
-            user_ends[hop + 1] = u + expand(by_item, fringe, item_skip, user_marks, near_users[u:], cap, salt)
-            fringe = near_users[user_ends[hop - 1] : u]
-            item_ends[hop + 1] = i + expand(by_user, fringe, user_skip, item_marks, near_items[i:], cap, salt)
+            # Only the first hop starts from the targets, and so could follow their edge.
+            if hop > 1 or np.isnan(hidden):
+                user_skip = item_skip = -1
+            fringe, room_for = near_items[item_ends[hop - 1] : i], near_users[u:]
+            user_ends[hop + 1] = u + expand(by_item, item_edits, fringe, item_skip, user_marks, room_for, cap, salt)
+            fringe, room_for = near_users[user_ends[hop - 1] : u], near_items[i:]
+            item_ends[hop + 1] = i + expand(by_user, user_edits, fringe, user_skip, item_marks, room_for, cap, salt)
         first_item, size = user_ends[-1], user_ends[-1] + item_ends[-1]
         targets[2 * pair], targets[2 * pair + 1] = first, first + first_item
 
@@ -153,12 +164,12 @@ def _extract(
         kept_users, kept_items = near_users[:first_item], near_items[: item_ends[-1]]
         links, weights = _with_room(links, weights, filled, filled + first_item * len(kept_items) + 1)
         edge_users, edge_items = links[0][filled:], links[1][filled:]
-        count = match(by_user, kept_users, kept_items, item_marks, edge_users, edge_items, ratings)
+        count = match(by_user, user_edits, kept_users, kept_items, item_marks, edge_users, edge_items, ratings)
         edge_users, edge_items, levels = edge_users[:count], edge_items[:count], links[2][filled : filled + count]
         touching = touching_targets(edge_users, edge_items, first_item, found)
         if statistics:
-            describe(inputs, by_user, kept_users, user_skip, mean, deviation)
-            describe(inputs[first_item:], by_item, kept_items, item_skip, mean, deviation)
+            describe(inputs, by_user, user_edits, kept_users, hidden, mean, deviation)
+            describe(inputs[first_item:], by_item, item_edits, kept_items, hidden, mean, deviation)
             compare(inputs, first_item, edge_users, edge_items, ratings[:count], touching, mean, deviation)
 
         to_users, to_items = weights[0][filled : filled + count], weights[1][filled : filled + count]

@@ -49,21 +49,21 @@ def _replace_worst(heap: Ints, values: Floats, size: int, position: int, value: 
     heap[slot], values[slot] = position, value
 
 
-def fair_top(scores: Floats, count: int, salt: int) -> Ints:
-    """`top`, with ties ordered by a hash of the position and `salt`. A longer result begins with any shorter one."""
+def top_with_hashed_ties(scores: Floats, count: int, seed: int) -> Ints:
+    """`top`, with ties ordered by a hash of the position and `seed`. A longer result begins with any shorter one."""
     best = top(scores, count + 1)
     if not _has_ties(scores, best):
         return best[:count]
     # Ties for the last place may lie anywhere.
     last = scores[best[-1]]
-    pool = np.append(best[scores[best] > last], by_lot(np.flatnonzero(scores == last), count, salt))
-    pool = by_lot(pool, len(pool), salt)
+    pool = np.append(best[scores[best] > last], hashed_sample(np.flatnonzero(scores == last), count, seed))
+    pool = hashed_sample(pool, len(pool), seed)
     return pool[top(scores[pool], count)]
 
 
-def by_lot(indices: Ints, count: int, salt: int) -> Ints:
-    """The first `count` of the indices, in an order that looks random and is always the same for one `salt`."""
-    return indices[top(_tickets(indices.astype(np.int64, copy=False), salt), count)]
+def hashed_sample(indices: Ints, count: int, seed: int) -> Ints:
+    """The first `count` of the indices, in an order that looks random and is always the same for one `seed`."""
+    return indices[top(_hashes(indices.astype(np.int64, copy=False), seed), count)]
 
 
 @kernel
@@ -75,8 +75,8 @@ def _has_ties(scores: Floats, ranked: Ints) -> bool:
 
 
 @kernel
-def _tickets(indices: Ints, salt: int) -> Floats:
-    tickets = np.empty(len(indices))
+def _hashes(indices: Ints, seed: int) -> Floats:
+    hashes = np.empty(len(indices))
     for place in range(len(indices)):
-        tickets[place] = mix(salt, indices[place])
-    return tickets
+        hashes[place] = mix(seed, indices[place])
+    return hashes

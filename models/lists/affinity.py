@@ -5,13 +5,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tastegraph.models.arrays import Flags, Floats, Ints
-from tastegraph.models.data.graph import RatingGraph, Rows, lower_bound
+from tastegraph.models.data.edits import degrees
+from tastegraph.models.data.graph import RatingGraph, lower_bound
+from tastegraph.models.data.history import STORED, Overlay
 from tastegraph.models.kernels.compiling import kernel, loose_kernel
-from tastegraph.models.kernels.hashing import mix
-
-_FULLY_WALKED_ITEMS, _WALKED_RATERS, _WALKED_RATINGS = 50, 30, 60
-_NEWCOMER_BOOST = 2.0
-"""An item that came after training has had less time to gather ratings than the items that it competes with."""
+from tastegraph.models.lists.walks import walk_from, walk_to
 
 
 @dataclass(frozen=True)
@@ -32,31 +30,37 @@ class Affinity:
         return trained
 
     def scores(
-        self, graph: RatingGraph, history: Ints, strengths: Floats, svd_weight: float, newcomers: Ints
+        self,
+        graph: RatingGraph,
+        history: Ints,
+        strengths: Floats,
+        svd_weight: float,
+        untrained: Ints,
+        overlay: Overlay = STORED,
     ) -> Floats:
-        """Every item's affinity to a history, in which each item counts by its strength.
+        """[items]: `score_j = sum_i strength_i (W + svd_weight L)_ij`, over the history's items `i`.
 
-        Short walks over the live graph stand in for the weights that training could not give: from history items
-        that have none, and towards `newcomers`.
+        `W` is the sparse part and `L` the low-rank one. Short walks over the live graph stand in for the weights that
+        training could not give: from history items that have none, and towards the `untrained` items.
         """
         # The kernel checks no bounds, so there is room for every item that training knew.
         scores = np.zeros(max(graph.items.size, len(self.offsets)), np.float32)
-        untrained = _add_rows(scores, self.offsets, self.targets, self.weights, history, strengths)
+        rowless = _add_rows(scores, self.offsets, self.targets, self.weights, history, strengths)
         scores = scores[: graph.items.size]
         if svd_weight and self.svd_factors.size:
             _add_svd_factors(scores, self.svd_factors, history, strengths * np.float32(svd_weight))
+        if len(rowless):
+            walk_from(scores, graph, overlay, history[rowless], strengths[rowless])
         if len(untrained):
-            _walk_from(scores, graph.users.rows, graph.items.rows, history[untrained], strengths[untrained])
-        if len(newcomers):
-            _walk_to(scores, graph.users.rows, graph.items.rows, history, strengths, newcomers)
+            walk_to(scores, graph, overlay, history, strengths, untrained)
         return scores
 
     def boost(self, scores: Floats) -> None:
         if len(self.boosts):
             scores[: len(self.boosts)] *= self.boosts[: len(scores)]
 
-    def towards(self, graph: RatingGraph, history: Ints, item: int, svd_weight: float) -> Floats:
-        """What each history item, at strength 1, adds to one item's score."""
+    def towards(self, graph: RatingGraph, history: Ints, item: int, svd_weight: float, overlay: Overlay) -> Floats:
+        """[history]: what each history item, at strength 1, adds to one item's score."""
         parts = _column(self.offsets, self.targets, self.weights, history, item)
         if item < self.svd_factors.shape[2]:
             inside = history < self.svd_factors.shape[2]
@@ -65,9 +69,9 @@ class Affinity:
         walked = ~trained[history] | ~trained[item]
         if walked.any():
             back = np.zeros(graph.items.size, np.float32)
-            _walk_from(back, graph.users.rows, graph.items.rows, np.array([item], np.int32), np.ones(1, np.float32))
-            degree = graph.items.degree
-            parts[walked] = (back[history] * (degree[item] + 2) / (degree[history] + 2))[walked]
+            walk_from(back, graph, overlay, np.array([item], np.int32), np.ones(1, np.float32))
+            degree = degrees(graph.items.rows, overlay.of(graph.items), history)
+            parts[walked] = (back[history] * (graph.items.degree[item] + 2) / (degree + 2))[walked]
         return parts * self.boosts[item] if item < len(self.boosts) else parts
 
 
@@ -104,47 +108,3 @@ def _column(offsets: Ints, targets: Ints, weights: Floats, history: Ints, item: 
             at = lower_bound(targets, offsets[source], offsets[source + 1], item)
             parts[index] = weights[at] if at < offsets[source + 1] and targets[at] == item else 0
     return parts
-
-
-@kernel
-def _spaced(rows: Rows, node: int, most: int, origin: int) -> Ints:
-    """Evenly spaced neighbours, so that a hub costs what a capped node costs.
-
-    The first is chosen by a hash of the node and the walk's `origin`, which gives every neighbour the same chance.
-    """
-    start, degree = rows.start[node], rows.degree[node]
-    step = max(-(-degree // most), 1)
-    return rows.neighbours[start + (mix(origin, node) * step >> 31) : start + degree : step]
-
-
-@kernel
-def _raters_each(items: int) -> int:
-    """The more items that are walked from, the fewer raters of each."""
-    return max(_WALKED_RATERS * _FULLY_WALKED_ITEMS // max(items, _FULLY_WALKED_ITEMS), 3)
-
-
-@kernel
-def _walk_from(scores: Floats, by_user: Rows, by_item: Rows, history: Ints, strengths: Floats) -> None:
-    """Item to rater to item."""
-    most = _raters_each(len(history))
-    for index in range(len(history)):
-        raters = _spaced(by_item, history[index], most, history[index])
-        for user in raters:
-            items = _spaced(by_user, user, _WALKED_RATINGS, history[index])
-            for item in items:
-                scores[item] += strengths[index] / (len(raters) + 2) / len(items)
-
-
-@kernel
-def _walk_to(scores: Floats, by_user: Rows, by_item: Rows, history: Ints, strengths: Floats, ends: Ints) -> None:
-    """The same walk, followed backwards from where it ends, so that sampling cannot miss a rare item."""
-    shares = np.zeros(len(scores), np.float32)
-    for index, item in enumerate(history):
-        shares[item] = strengths[index] / (by_item.degree[item] + 2)
-    for end in ends:
-        raters, total = _spaced(by_item, end, _raters_each(len(ends)), end), 0.0
-        for user in raters:
-            items = _spaced(by_user, user, _WALKED_RATINGS, end)
-            for item in items:
-                total += shares[item] / len(items)
-        scores[end] = _NEWCOMER_BOOST * total * by_item.degree[end] / len(raters)

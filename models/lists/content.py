@@ -35,7 +35,7 @@ class Content:
         self._catch_up()
         return self._described
 
-    def likeness(self, items: Ints, examples: Ints, weights: Floats) -> Floats:
+    def similarity(self, items: Ints, examples: Ints, weights: Floats) -> Floats:
         """The cosine between each of `items`, which must be described, and a weighted sum of the examples."""
         self._catch_up()
         inside = examples < len(self._vectors)

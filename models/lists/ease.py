@@ -21,7 +21,7 @@ from tastegraph.models.arrays import Floats, Ints
 from tastegraph.models.config import ListConfig
 from tastegraph.models.data.graph import Nodes
 from tastegraph.models.data.ratings import Ratings
-from tastegraph.models.kernels.top_k import fair_top, top
+from tastegraph.models.kernels.top_k import top, top_with_hashed_ties
 from tastegraph.models.lists.affinity import Affinity
 from tastegraph.models.optimisation.budget import Budget
 from tastegraph.models.optimisation.loop import single_threaded_workers
@@ -147,7 +147,7 @@ class EASE:
         outside = ~np.isin(co_ratings.col, group)
         items = co_ratings.col[outside]
         similarity = co_ratings.data[outside] / np.sqrt(self._degree[items])
-        chosen: Ints = items[fair_top(similarity, self._config.block_items - len(group), int(group[0]))]
+        chosen: Ints = items[top_with_hashed_ties(similarity, self._config.block_items - len(group), int(group[0]))]
         return chosen
 
     def _related_groups(self) -> list[Ints]:

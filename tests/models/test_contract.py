@@ -8,13 +8,14 @@ import torch
 
 from tastegraph.models.checkpoint import Checkpoint, CheckpointError
 from tastegraph.models.data.graph import Nodes, RatingGraph
+from tastegraph.models.data.history import History
 from tastegraph.models.data.ratings import Ratings
 from tastegraph.models.data.scale import Scale
 from tastegraph.models.ensemble.ensemble import Ensemble
 from tastegraph.models.ensemble.predictor import UNKNOWN, Predictor
 from tastegraph.models.evaluation.metrics import calibration_error, rmse
 from tastegraph.models.lists.content import Content
-from tastegraph.models.lists.ranking import Lists
+from tastegraph.models.lists.pipeline import Lists
 from tastegraph.models.model import Model
 from tastegraph.models.optimisation.loop import TrainingError
 from tastegraph.models.registry import MODELS
@@ -93,8 +94,7 @@ def test_hubs_that_follow_their_changes_agree_with_a_reload(predicting, seen, un
             users, items = rng.integers([[205], [83]], size=(2, count))
             graph.put(changes := Ratings.of(users, items, rng.choice([1, 3, 5, np.nan], count)))
             stored |= zip(zip(users, items, strict=True), changes.values, strict=True)
-            with graph.supposing(3, {4: 1, 5: None}):
-                predict([3], [4])
+            predict([3], [4])
         followed = predict(*pairs).ratings
     kept = Ratings.of(*zip(*((*pair, value) for pair, value in stored.items() if not np.isnan(value)), strict=True))
     np.testing.assert_allclose(followed, predicting(RatingGraph(kept, Nodes(205, 83)))(*pairs).ratings, atol=1e-5)
@@ -189,9 +189,8 @@ def test_a_loss_that_diverges_is_an_error(seen):
 def answers(model, seen, unseen):
     predictor = Predictor(model.ensemble, RatingGraph(seen, NODES), STARS)
     lists = Lists(predictor, model.lists, Content(predictor.graph.items))
-    return predictor.predict(unseen.users, unseen.items).ratings, lists.retriever.affinities(
-        *predictor.graph.users.row(3)
-    )
+    candidates = lists.retriever.candidates(History(predictor.graph, 3))
+    return predictor.predict(unseen.users, unseen.items).ratings, candidates.affinity
 
 
 def test_a_checkpoint_gives_the_same_answers(model, seen, unseen):

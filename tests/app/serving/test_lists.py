@@ -108,7 +108,10 @@ def test_unsaved_ratings_answer_as_stored_ones_would_and_leave_no_trace(api):
     assert overlaid["items"][0]["item"] != before[0][0]
     assert state() == before
     assert (anonymous["user"], anonymous["personalized"]) == (None, True)
-    assert {reason["rating"] for entry in anonymous["items"] for reason in entry["because"]} <= {5, 4.1, 1}
+    reasons = {entry["item"]: [(r["item"], r["rating"]) for r in entry["because"]] for entry in anonymous["items"]}
+    assert {reason for found in reasons.values() for reason in found} <= {("a1", 5), ("c2", 4.1), ("b1", 1)}
+    assert {found[0] for item, found in list(reasons.items())[:20] if item[0] == "a"} == {("a1", 5)}
+    assert {found[0] for item, found in list(reasons.items())[:20] if item[0] == "c"} == {("c2", 4.1)}
 
     ok(api.post("/ratings", json=[row | {"user": "signed up"} for row in ratings]))
     assert listed(api, "signed up", model="gcmc") == [entry["item"] for entry in anonymous["items"][:10]]
@@ -157,6 +160,7 @@ def test_an_explanation_adds_up_and_names_no_other_user(api):
     drawn = {
         nodes[e["target"]]["label"]: e["rating"] for e in answer["subgraph"]["edges"] if nodes[e["source"]]["target"]
     }
+    assert len(answer["because"]) > 1
     assert (
         {(reason["item"], reason["rating"]) for reason in answer["because"]} - {("a1", own.get("a1"))}
         <= drawn.items()

@@ -7,7 +7,6 @@ from tastegraph.models.data.graph import Nodes, RatingGraph
 from tastegraph.models.data.levels import MAX_LEVELS, Levels
 from tastegraph.models.data.ratings import Ratings
 from tastegraph.models.data.scale import Scale
-from tastegraph.models.kernels.top_k import top
 
 writes = st.lists(
     st.tuples(st.integers(0, 5), st.integers(0, 30), st.sampled_from([-1.5, 0, 0.1, 4, None])), max_size=120
@@ -40,12 +39,6 @@ def test_live_writes_give_the_graph_that_a_snapshot_gives(before, after, batch, 
         np.testing.assert_allclose(one.total, other.total, atol=1e-9)
         for node in range(one.size):
             np.testing.assert_array_equal(one.row(node), other.row(node))
-
-
-@given(st.lists(st.integers(-3, 3), max_size=30), st.integers(1, 35))
-def test_top_is_a_stable_sort_cut_short(scores, count):
-    expected = sorted(range(len(scores)), key=lambda position: -scores[position])[:count]
-    assert top(np.array(scores, float), count).tolist() == expected
 
 
 def test_each_of_a_few_distinct_ratings_is_a_level():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from tastegraph.models.data.graph import Nodes, RatingGraph
+from tastegraph.models.data.history import History
 from tastegraph.models.data.ratings import Ratings
 from tastegraph.models.ensemble.blend import Blend
 from tastegraph.models.ensemble.ensemble import Ensemble
@@ -77,8 +78,7 @@ def test_a_hub_follows_supposed_and_real_ratings_at_once(model, seen):
     predictor = Predictor(model.ensemble, graph, STARS)
     whole = predictor.rate(*pair, "factors")
     for item in range(5, 9):
-        with graph.supposing(0, {item: None}):
-            assert predictor.rate(*pair, "factors") != whole
+        assert predictor.rate_for(History(graph, 0).without(item), pair[1], "factors") != whole
         assert predictor.rate(*pair, "factors") == whole
     for item in range(5, 12):
         graph.put(Ratings.of([0], [item], [5]))

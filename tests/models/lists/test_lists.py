@@ -8,14 +8,14 @@ from scipy import sparse
 
 from tastegraph.models.config import Config, ListConfig
 from tastegraph.models.data.graph import Nodes, RatingGraph
+from tastegraph.models.data.history import History
 from tastegraph.models.data.ratings import Ratings
 from tastegraph.models.data.synthetic import generate
 from tastegraph.models.evaluation.metrics import ndcg, recall
 from tastegraph.models.gcmc.config import GCMCConfig
-from tastegraph.models.kernels.top_k import top
+from tastegraph.models.lists.candidates import Retriever
 from tastegraph.models.lists.content import Content
 from tastegraph.models.lists.ease import EASE
-from tastegraph.models.lists.retrieval import Retriever
 from tastegraph.models.lists.weights import ListWeights
 from tastegraph.models.optimisation.budget import Budget
 from tests.models.conftest import NODES, STARS, train
@@ -42,7 +42,7 @@ def test_blocks_and_the_live_walk_come_close_to_exact_ease():
     def quality(model, personal=True):
         retriever, gains = Retriever(model, graph, STARS, Content(graph.items)), []
         for user in np.unique(unseen.users)[:400]:
-            listed = top(retriever.affinities(*(each if personal else each[:0] for each in graph.users.row(user))), 150)
+            listed = retriever.candidates(History(graph, user if personal else -1)).first(150)
             listed = listed[~np.isin(listed, graph.users.row(user)[0])]
             gains.append(ndcg(listed.tolist(), set(unseen.items[unseen.users == user])))
         return np.mean(gains)
@@ -75,9 +75,10 @@ def test_dates_are_used_only_where_what_is_rated_changes_with_time(seasonal):
 
 
 def test_before_training_every_rating_of_a_long_history_counts(seen):
-    graph, history = RatingGraph(seen, NODES), np.arange(70, dtype=np.int32)
+    graph = RatingGraph(seen, NODES)
     retriever = Retriever(ListWeights(), graph, STARS, Content(graph.items))
-    totals = [retriever.affinities(history, np.where(history == low, 1, 5))[70:].sum() for low in range(71)]
+    histories = (History(graph, -1, {item: 1 if item == low else 5 for item in range(70)}) for low in range(71))
+    totals = [retriever.candidates(history).affinity[70:].sum() for history in histories]
     assert max(totals[:70]) < totals[70]
 
 

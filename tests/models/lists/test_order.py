@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 
 from tastegraph.models.data.graph import Nodes, RatingGraph
+from tastegraph.models.data.history import History
 from tastegraph.models.data.ratings import Ratings
 from tastegraph.models.ensemble.ensemble import Ensemble
 from tastegraph.models.ensemble.predictor import Predictor
 from tastegraph.models.lists.content import Content
-from tastegraph.models.lists.ranking import Eligible, Lists, Wanted
+from tastegraph.models.lists.filters import ItemFilter
+from tastegraph.models.lists.pipeline import Lists, Query
 from tastegraph.models.lists.reasons import excerpt
-from tastegraph.models.lists.subject import Subject
 from tastegraph.models.lists.weights import ListWeights
 from tests.models.conftest import STARS
 
@@ -31,13 +32,11 @@ def lists_of(graph):
 
 
 def similar(lists, item, k=10):
-    return lists.similar(item, k, Eligible())[0].tolist()
+    return lists.similar(item, k, ItemFilter())[0].tolist()
 
 
-def for_visitor(lists, item, k=10, eligible=None):
-    visitor = Subject(lists.predictor.graph, -1, {item: 5})
-    with visitor.present():
-        return lists.rank(visitor, Wanted(k, eligible=eligible or Eligible())).items.tolist()
+def for_visitor(lists, item, k=10):
+    return lists.recommend(History(lists.predictor.graph, -1, {item: 5}), Query(k)).items.tolist()
 
 
 def commonest(answers):

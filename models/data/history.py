@@ -54,9 +54,9 @@ class History:
         """The user's index and the overlay, for the graph as it is now. A stranger has the next free index."""
         if self._unsaved and self._edition != (edition := self.graph.edition):
             by_user, by_item = self.graph.users, self.graph.items
-            user, rated = self.user if self.user >= 0 else by_user.size, sorted(self._unsaved)
-            users, items = np.full(len(rated), user), np.array(rated, np.int64)
-            ratings = np.array([self._unsaved[item] for item in rated], np.float32)
+            user, count = self.user if self.user >= 0 else by_user.size, len(self._unsaved)
+            items, ratings = np.fromiter(self._unsaved, np.int64), np.fromiter(self._unsaved.values(), np.float32)
+            users, items, ratings = np.full(count, user), items[order := items.argsort()], ratings[order]
             own = edits_of(by_user.rows, users, items, ratings)
             edits = {by_user: own, by_item: edits_of(by_item.rows, items, users, ratings)}
             self._edition, self._resolved = edition, (user, Overlay(edits, change_of_moments(own.olds, ratings)))

@@ -36,12 +36,9 @@ class Content:
         return self._described
 
     def similarity(self, items: Ints, examples: Ints, weights: Floats) -> Floats:
-        """The cosine between each of `items`, which must be described, and a weighted sum of the examples."""
+        """[items]: the cosine between each of `items`, which must be described, and a weighted sum of the examples."""
         self._catch_up()
-        inside = examples < len(self._vectors)
-        shares = weights[inside].astype(np.float32) * self._scales[examples[inside]]
-        profile = np.einsum("e,ed->d", shares, self._vectors[examples[inside]])
-        return _products(self._vectors, self._scales, items, profile / np.float32(np.linalg.norm(profile) + 1e-12))
+        return _cosines(self._vectors, self._scales, items, examples, weights.astype(np.float32, copy=False))
 
     def _catch_up(self) -> None:
         if self._seen < len(self._items.described):
@@ -127,8 +124,19 @@ def _add_pattern(total: Ints, token: np.uint64) -> None:
 
 
 @loose_kernel
-def _products(vectors: Ints, scales: Floats, rows: Ints, profile: Floats) -> Floats:
-    products = np.empty(len(rows), np.float32)
+def _cosines(vectors: Ints, scales: Floats, rows: Ints, examples: Ints, weights: Floats) -> Floats:
+    profile, products = np.zeros(_WIDTH, np.float32), np.empty(len(rows), np.float32)
+    for index, example in enumerate(examples):
+        if example < len(vectors):
+            share = weights[index] * scales[example]
+            for k in range(_WIDTH):
+                profile[k] += share * np.float32(vectors[example, k])
+    squares = np.float32(0)
+    for k in range(_WIDTH):
+        squares += profile[k] * profile[k]
+    length = np.float32(np.sqrt(squares) + 1e-12)
+    for k in range(_WIDTH):
+        profile[k] /= length
     for index, row in enumerate(rows):
         total = np.float32(0)
         for k in range(_WIDTH):

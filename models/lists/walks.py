@@ -3,7 +3,7 @@
 import numpy as np
 
 from tastegraph.models.arrays import Floats, Ints
-from tastegraph.models.data.edits import Edits, degree_of, degrees, edited_rows, pick
+from tastegraph.models.data.edits import Edits, degree_of, edited_rows, pick, tally
 from tastegraph.models.data.graph import RatingGraph, Rows, lower_bound
 from tastegraph.models.data.history import STORED, Overlay
 from tastegraph.models.kernels.compiling import kernel
@@ -12,30 +12,26 @@ from tastegraph.models.kernels.hashing import mix
 _FULLY_WALKED_ITEMS, _WALKED_RATERS, _WALKED_RATINGS = 50, 30, 60
 _UNTRAINED_BOOST = 2.0
 """An item that came after training has had less time to gather ratings than the items that it competes with."""
+_NO_ITEMS: Ints = np.zeros(0, np.int32)
 
 
 def walk_from(scores: Floats, graph: RatingGraph, overlay: Overlay, history: Ints, strengths: Floats) -> None:
     """Item to rater to item: `W_ij = sum_u 1 / ((raters(i) + 2) items(u))`, over the sampled raters `u` of both."""
-    raters = _sample_raters(graph.items.rows, overlay.of(graph.items), history)
-    _spread(scores, graph.users.rows, *_edited_user(graph, overlay), history, *raters, strengths)
+    _walk_from(scores, *_edited_graph(graph, overlay), history, strengths)
 
 
 def walk_to(scores: Floats, graph: RatingGraph, overlay: Overlay, history: Ints, strengths: Floats, ends: Ints) -> None:
     """The same walk, followed backwards from where it ends, so that sampling cannot miss a rare item."""
-    by_item, edits, shares = graph.items.rows, overlay.of(graph.items), np.zeros(len(scores), np.float32)
-    shares[history] = strengths / (degrees(by_item, edits, history) + 2)
-    means = _gather(
-        shares, graph.users.rows, *_edited_user(graph, overlay), ends, *_sample_raters(by_item, edits, ends)
-    )
-    scores[ends] = _UNTRAINED_BOOST * means * degrees(by_item, edits, ends)
+    _walk_to(scores, *_edited_graph(graph, overlay), history, strengths, ends)
 
 
-def _edited_user(graph: RatingGraph, overlay: Overlay) -> tuple[int, Ints]:
-    """The user whose ratings the overlay edits, if any, and their items. Most walks pass through them."""
-    if overlay is STORED:
-        return -1, graph.users.rows.neighbours[:0]
-    edits = overlay.of(graph.users)
-    return int(edits.nodes[0]), edited_rows(graph.users.rows, edits, edits.nodes[:1])[0].neighbours
+def _edited_graph(graph: RatingGraph, overlay: Overlay) -> tuple[Rows, Rows, Edits, Ints]:
+    """Both sides, the items' edits, and the edited user's items in full, since most walks pass through that user."""
+    by_user, own = graph.users.rows, _NO_ITEMS
+    if overlay is not STORED:
+        edits = overlay.of(graph.users)
+        own = edited_rows(by_user, edits, edits.nodes[:1])[0].neighbours
+    return by_user, graph.items.rows, overlay.of(graph.items), own
 
 
 @kernel
@@ -71,9 +67,10 @@ def _sample_raters(by_item: Rows, edits: Edits, items: Ints) -> tuple[Ints, Ints
 
 
 @kernel
-def _spread(
-    scores: Floats, by_user: Rows, edited: int, own: Ints, origins: Ints, offsets: Ints, raters: Ints, strengths: Floats
+def _walk_from(
+    scores: Floats, by_user: Rows, by_item: Rows, edits: Edits, own: Ints, origins: Ints, strengths: Floats
 ) -> None:
+    (offsets, raters), edited = _sample_raters(by_item, edits, origins), edits.neighbours[0] if len(edits.nodes) else -1
     starts, stored_degrees, neighbours = by_user.start, by_user.degree, by_user.neighbours
     for index in range(len(origins)):
         for user in raters[offsets[index] : offsets[index + 1]]:
@@ -86,22 +83,20 @@ def _spread(
 
 
 @kernel
-def _gather(
-    shares: Floats, by_user: Rows, edited: int, own: Ints, origins: Ints, offsets: Ints, raters: Ints
-) -> Floats:
-    """For each origin, the mean over its raters of the mean share of their items."""
-    starts, stored_degrees, neighbours, means = (
-        by_user.start,
-        by_user.degree,
-        by_user.neighbours,
-        np.zeros(len(origins)),
-    )
-    for index in range(len(origins)):
+def _walk_to(
+    scores: Floats, by_user: Rows, by_item: Rows, edits: Edits, own: Ints, history: Ints, strengths: Floats, ends: Ints
+) -> None:
+    (offsets, raters), edited = _sample_raters(by_item, edits, ends), edits.neighbours[0] if len(edits.nodes) else -1
+    starts, stored_degrees, neighbours = by_user.start, by_user.degree, by_user.neighbours
+    shares, history_degrees = np.zeros(len(scores), np.float32), tally(by_item, edits, history)[0]
+    for index, item in enumerate(history):
+        shares[item] = strengths[index] / (history_degrees[index] + 2)
+    for index, degree_of_end in enumerate(tally(by_item, edits, ends)[0]):
+        total = 0.0
         for user in raters[offsets[index] : offsets[index + 1]]:
             start, degree = (0, len(own)) if user == edited else (starts[user], stored_degrees[user])
-            first, step = _spacing(degree, user, _WALKED_RATINGS, origins[index])
-            walked, total = range(start + first, start + degree, step), 0.0
+            first, step = _spacing(degree, user, _WALKED_RATINGS, ends[index])
+            walked = range(start + first, start + degree, step)
             for at in walked:
-                total += shares[own[at] if user == edited else neighbours[at]]
-            means[index] += total / len(walked) / (offsets[index + 1] - offsets[index])
-    return means
+                total += shares[own[at] if user == edited else neighbours[at]] / len(walked)
+        scores[ends[index]] = _UNTRAINED_BOOST * total * degree_of_end / (offsets[index + 1] - offsets[index])

@@ -8,17 +8,26 @@ from numpy.typing import NDArray
 from tastegraph.models.arrays import Flags, Floats, Ints, padded
 from tastegraph.models.data.graph import Side
 from tastegraph.models.data.side_information import SideInformation
+from tastegraph.models.kernels.blake2b import BLOCK_BYTES, blake2b
 from tastegraph.models.kernels.compiling import kernel, loose_kernel
-from tastegraph.models.kernels.hashing import mix
 
 _WIDTH, _LARGEST = 128, 127
 _ITEMS_AT_ONCE = 256
-_NUMBER = -1
-_FNV_OFFSET, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
+_NUMBER, _LINK = -1, -2
+_SPELLINGS = b", \0True, \0False, \0None\0"
+_WORDS = np.frombuffer(_SPELLINGS, np.uint8)
+_COMMA, _TRUE, _FALSE, _NONE = map(_SPELLINGS.index, (b",", b"True", b"False", b"None"))
+_OPEN, _CLOSE, _MINUS, _ZERO = b"()-0"
+
+Text = NDArray[np.uint8]
 
 
 class Content:
     """A vector for each described item: the sum of a hashed sign pattern for each thing said of it.
+
+    A pattern is the 128 bits of the BLAKE2b digest of a tuple's `repr`: `(name, category)`, `(linked item,)`, or
+    `(name, x > 0, round(log |x| / log 1.5))` for a number, so that numbers within about a half of each other are alike.
+    Any other hash would change the lists of stored models.
 
     The sums are small whole numbers, so they are kept as bytes, beside what scales each to unit length.
     """
@@ -58,7 +67,7 @@ class Content:
             self._scales[group] = (lengths > 0) / lengths.clip(1)
 
 
-def _flattened(information: SideInformation, items: list[int]) -> tuple[NDArray[np.uint8], Ints, Floats, Ints]:
+def _flattened(information: SideInformation, items: list[int]) -> tuple[Text, Ints, Floats, Ints]:
     """What is said of some items, as `_sums` takes it. One edit may say millions of things, so Python only copies."""
     texts: list[str] = []
     counts: list[int] = []
@@ -77,50 +86,71 @@ def _flattened(information: SideInformation, items: list[int]) -> tuple[NDArray[
                 numbers.append(value)
                 counts.append(_NUMBER)
         if linked := information.linked(item).tolist():
-            texts += ["<linked>", *map(str, [item, *linked])]
-            counts.append(1 + len(linked))
+            numbers += [item, *linked]
+            counts += [_LINK] * (1 + len(linked))
         ends.append(len(counts))
-    text = np.frombuffer("\0".join([*texts, ""]).encode(), np.uint8)
+    text = np.frombuffer("\0".join([*map(repr, texts), ""]).encode(), np.uint8)
     return text, np.array(counts, np.int64), np.array(numbers, np.float64), np.array(ends, np.int64)
 
 
 @kernel
-def _sums(text: NDArray[np.uint8], counts: Ints, numbers: Floats, ends: Ints) -> Ints:
-    """Each item's sum of sign patterns. Its features are those up to its entry in `ends`.
+def _sums(text: Text, counts: Ints, numbers: Floats, ends: Ints) -> Ints:
+    """Each item's sum of sign patterns, [items, 128]. Its features are those up to its entry in `ends`.
 
-    `text` holds each feature's name and then its `counts` categories, each ended by a NUL, which no text may hold.
+    `text` holds each feature's name and then its `counts` categories, each ended by a NUL.
     """
     sums, at, number, first = np.zeros((len(ends), _WIDTH), np.int32), 0, 0, 0
+    words, state = np.zeros(len(text) // 8 + BLOCK_BYTES, np.uint64), np.empty(8, np.uint64)
+    token = words.view(np.uint8)
+    token[0] = _OPEN
     for item, end in enumerate(ends):
-        total = sums[item]
         for count in counts[first:end]:
-            name, at = _hash(text, at, _FNV_OFFSET)
-            for _ in range(count):
-                category, at = _hash(text, at, name)
-                _add_pattern(total, category)
-            if count == _NUMBER:
-                value, number = numbers[number], number + 1
-                # Numbers are alike when they are within about a half of each other.
-                size = 4 * round(math.log(abs(value)) / math.log(1.5)) + 1 + (value > 0) if value else 0
-                _add_pattern(total, name + np.uint64(size))
+            start = 1
+            if count != _LINK:
+                start, at = _copy(token, 1, text, at)
+                start, _ = _copy(token, start, _WORDS, _COMMA)
+            for _ in range(abs(max(count, _NUMBER))):
+                if count > 0:
+                    length, at = _copy(token, start, text, at)
+                else:
+                    length, number = _spell(token, start, numbers[number], count == _LINK), number + 1
+                token[length] = _CLOSE
+                for place in range(length + 1, (length // BLOCK_BYTES + 1) * BLOCK_BYTES):
+                    token[np.uint64(place)] = 0
+                blake2b(state, words, length + 1)
+                for part in range(_WIDTH // 32):
+                    bits = np.int32(state[part // 2] >> np.uint64(32 * (part % 2)))
+                    for bit in range(32):
+                        sums[item, np.uint64(32 * part + bit)] += 2 * (bits >> bit & 1) - 1
         first = end
     return sums
 
 
 @kernel
-def _hash(text: NDArray[np.uint8], at: int, state: np.uint64) -> tuple[np.uint64, int]:
-    """FNV-1a of the text from `at` through the next NUL, and where the text after it begins."""
+def _copy(token: Text, length: int, text: Text, at: int) -> tuple[int, int]:
+    """Add the text from `at` to the next NUL. Returns the token's length, and where the text after that begins."""
     while text[at]:
-        state, at = (state ^ np.uint64(text[at])) * _FNV_PRIME, at + 1
-    return state * _FNV_PRIME, at + 1
+        token[length], length, at = text[at], length + 1, at + 1
+    return length, at + 1
 
 
 @kernel
-def _add_pattern(total: Ints, token: np.uint64) -> None:
-    for part in range(_WIDTH // 16):
-        bits = np.int32(mix(np.int64(token), part))  # type: ignore[arg-type]
-        for bit in range(16):
-            total[16 * part + bit] += 2 * (bits >> bit & 1) - 1
+def _spell(token: Text, length: int, value: float, is_link: bool) -> int:
+    """Add a linked item's index, or a number's sign and size. Returns the token's length."""
+    whole = int(value) if is_link else 0
+    if not is_link:
+        length, _ = _copy(token, length, _WORDS, _TRUE if value > 0 else _FALSE)
+        if not value:
+            return _copy(token, length, _WORDS, _NONE)[0]
+        whole = round(math.log(abs(value)) / math.log(1.5))
+    token[length], power = _MINUS, 1
+    length, whole = length + (whole < 0), abs(whole)
+    while 10 * power <= whole:
+        power *= 10
+    while power:
+        token[length], length, power = _ZERO + whole // power % 10, length + 1, power // 10
+    token[length] = _WORDS[_COMMA]
+    return length + is_link
 
 
 @loose_kernel

@@ -9,7 +9,6 @@ from torch.nn import functional
 
 from tastegraph.models.arrays import Floats, Ints
 from tastegraph.models.kernels.compiling import kernel
-from tastegraph.models.kernels.dense import product
 from tastegraph.models.kernels.hashing import mix
 from tastegraph.models.kernels.sparse import SparseRows
 
@@ -17,7 +16,7 @@ from tastegraph.models.kernels.sparse import SparseRows
 def relu_dropout_linear(x: Tensor, rate: float, weight: Tensor) -> Tensor:
     """`dropout(relu(x), rate) @ weight`. Draws come from a hash, which is several times faster than torch's."""
     if not (x.is_cpu and rate):
-        return product(functional.dropout(x.relu(), rate), weight)
+        return functional.dropout(x.relu(), rate) @ weight
     result: Tensor = _ReluDropoutLinear.apply(x, rate, weight.contiguous())  # type: ignore[no-untyped-call]
     return result
 

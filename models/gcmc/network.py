@@ -12,7 +12,6 @@ from tastegraph.models.data.levels import Levels
 from tastegraph.models.data.side_information import Vocabulary
 from tastegraph.models.gcmc.config import GCMCConfig
 from tastegraph.models.gcmc.encoder import Encoder, EncoderInput
-from tastegraph.models.kernels.dense import product
 from tastegraph.models.kernels.sparse import SparseRows
 from tastegraph.models.member import Member
 
@@ -96,4 +95,4 @@ class GCMC(Member):
     def forward(self, user_input: EncoderInput, item_input: EncoderInput, pairs: SparseRows) -> Tensor:
         """Logits, [levels, pairs], for the entries of a [users, items] pattern over the encoded nodes."""
         users, items = self.user_encoder(user_input), self.item_encoder(item_input)
-        return self.comp @ torch.stack([pairs.sampled(product(users, basis), items) for basis in self.bases])
+        return self.comp @ torch.stack([pairs.sampled(users @ basis, items) for basis in self.bases])

@@ -17,7 +17,9 @@ from torch.nn.functional import embedding_bag
 from tastegraph.models.arrays import Floats, Ints
 from tastegraph.models.kernels.compiling import kernel
 
-warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+# torch says once in a process that sparse CSR is in beta. Spending that here leaves the host's filters alone.
+with warnings.catch_warnings(action="ignore"):
+    torch.zeros(1, 1).to_sparse_csr()
 
 
 @dataclass

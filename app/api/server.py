@@ -58,6 +58,7 @@ def serve(settings: Settings, database: Database, host: str, port: int, workers:
         access_log=False,
         log_config=None,
         http=Protocol,
+        ws="none",
         # A worker is unresponsive while it imports torch, which can take a while on a cold disk.
         timeout_worker_healthcheck=120,
         timeout_graceful_shutdown=_GRACE_SECONDS,

@@ -73,5 +73,5 @@ class Ordering(Filters, total=False):
 class Listing(Ordering, total=False):
     explain: bool
     cursor: str | None
-    ratings: Iterable[Mapping[str, Id | float]] | None
+    ratings: Iterable[Mapping[str, object]] | None
     candidates: Iterable[Id] | None

@@ -8,7 +8,7 @@ from pydantic_core import to_jsonable_python
 
 from tastegraph.app.domain.descriptions import MAX_TEXT, parse_category
 from tastegraph.app.domain.values import MAX_ID_LENGTH, Rating, checked_timestamp, parse_id, read_timestamp
-from tastegraph.app.errors import InvalidInput
+from tastegraph.app.errors import InvalidInput, naming, quoted
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -56,12 +56,20 @@ class NewRating(Pair):
 
 
 def checked(model: type[M], /, **arguments: object) -> M:
-    return validated(model, as_json(arguments))
+    for name, value in arguments.items():
+        with naming(name):
+            arguments[name] = as_json(value)
+    return validated(model, arguments)
 
 
 def as_json(value: object) -> Any:
     """A Python caller's value, as the JSON that it would be in a request."""
-    return to_jsonable_python(value, fallback=_as_builtin)
+    if value is None or type(value) in (str, int, float, bool):
+        return value
+    try:
+        return to_jsonable_python(value, fallback=_as_builtin)
+    except (TypeError, ValueError):
+        raise InvalidInput(f"{quoted(value)} cannot be part of a request") from None
 
 
 def validated(model: type[M], fields: Mapping[str, object]) -> M:
@@ -90,8 +98,9 @@ def _describe(error: Mapping[str, Any]) -> str:
 
 def _as_builtin(value: Any) -> object:
     """For numpy's and Arrow's numbers and arrays, and the columns of data frames."""
+    if getattr(value, "ndim", None) == 0 and value.dtype.kind in "fM":
+        # By its spelling, or 4.1 would become 4.099999904632568, and a time a count of nanoseconds.
+        return float(str(value)) if value.dtype.kind == "f" else str(value)
     if convert := getattr(value, "tolist", None) or getattr(value, "as_py", None):
         return convert()
-    if isinstance(value, Iterable):
-        return dict(value) if isinstance(value, Mapping) else list(value)
-    raise InvalidInput(f"a {type(value).__name__} cannot be part of a request")
+    return dict(value) if isinstance(value, Mapping) else list(value)

@@ -10,15 +10,19 @@ from tastegraph.app.storage.revisions import read_state
 class Follower:
     def __init__(self, database: Database, device: torch.device) -> None:
         self._database, self._device = database, device
-        with database.read() as connection:
-            self._view = View.read(connection, device, Active())
+        self._view: View | None = None
 
     def fresh(self) -> View:
         """It holds every write that was committed before this call."""
         with self._database.read() as connection:
-            if read_state(connection).token != self._view.state.token:
-                if isinstance(update := self._view.read_update(connection, self._device), View):
-                    self._view = update
+            view = self._view or View.read(connection, self._device, Active())
+            if read_state(connection).token != view.state.token:
+                update = view.read_update(connection, self._device)
+                # Ctrl-C may leave it half changed, and it must then be read afresh.
+                self._view = None
+                if isinstance(update, View):
+                    view = update
                 else:
-                    self._view.apply(update)
-        return self._view
+                    view.apply(update)
+            self._view = view
+        return view

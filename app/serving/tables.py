@@ -56,6 +56,8 @@ def _table(schema: arrow.Schema, rows: Iterable[dict[str, Any]]) -> arrow.Table:
 
 
 def _checked_pairs(pairs: Any) -> Iterator[tuple[str, str]]:
+    if not (is_frame(pairs) or isinstance(pairs, Iterable)):
+        raise InvalidInput(f"pairs: give pairs of ids or a data frame, not a {type(pairs).__name__}")
     for number, pair in enumerate(_pairs_in(as_arrow(pairs)) if is_frame(pairs) else pairs):
         try:
             user, item = _ids_in(pair)
@@ -70,7 +72,7 @@ def _checked_pairs(pairs: Any) -> Iterator[tuple[str, str]]:
 
 def _ids_in(pair: Any) -> list[object]:
     ids = [pair["user"], pair["item"]] if isinstance(pair, dict) else [pair] if isinstance(pair, str) else pair
-    return [id if type(id) in (str, int) else as_json(id) for id in ids]
+    return list(map(as_json, ids))
 
 
 def _pairs_in(table: arrow.Table) -> Iterator[tuple[object, object]]:

@@ -39,8 +39,11 @@ def believed(stored: ColumnElement[int]) -> ColumnElement[int]:
 
 
 def last_right_moment(connection: Connection, now: int) -> int:
-    """For a clock that has been set back to `now`: just after the latest stored time that is not in the future."""
-    columns = tables.changes.c.timestamp, tables.ratings.c.timestamp
+    """For a clock that has been set back to `now`: just after the latest known time that is not in the future.
+
+    The log has the times that senders gave, even for ratings that have since been replaced or deleted.
+    """
+    columns = tables.changes.c.timestamp, tables.changes.c.newest_rating_at, tables.ratings.c.timestamp
     return max(0, *(connection.scalar(select(func.max(time)).where(time < now)) or 0 for time in columns)) + 1
 
 

@@ -1,8 +1,10 @@
 """Ratings that arrive before the time that they bear, as local times from east of UTC do.
 
 Such a rating counts as of its first arrival. That is remembered, so that it is no newer when it is sent again.
+Several of one pair that arrive together are a microsecond apart, in the order of the times that they bear.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 
 from sqlalchemy import Connection, Select, select
@@ -27,8 +29,11 @@ def effective_times(connection: Connection, revision: Revision, rows: Sequence[R
     for group in in_groups({digest for _, (digest, _), _ in doubted}):
         query = select(tables.early_ratings).where(_early.digest.in_(group))
         known |= {(digest, time): arrived for digest, time, arrived in connection.execute(query)}
-    for row, (digest, time), arrival in doubted:
+    later = Counter[tuple[int, int]]()
+    for row, (digest, time), arrival in sorted(doubted, key=lambda each: -each[1][1]):
         if time > arrival and (digest, time) not in known:
+            later[digest, row.arrival] += 1
+            arrival -= later[digest, row.arrival] - 1
             known[digest, time], state.early_until = arrival, max(state.early_until, time)
             new.append({"digest": digest, "dated": time, "arrived": arrival})
         times[row] = known.get((digest, time), time)

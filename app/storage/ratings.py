@@ -1,6 +1,6 @@
 """Writing and listing ratings. One rating per pair: the latest wins, and on a tie the later arrival."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -80,10 +80,11 @@ def write_ratings(database: Database, requests: Sequence[Sequence[Rating]]) -> l
         accepted = {number: request for number, request in enumerate(requests) if not refusals[number]}
         times = early.effective_times(connection, revision, [row for request in accepted.values() for row in request])
         times = _not_deleted(connection, revision, times)
+        revision.newest_rating_at = max((row.timestamp for row in times if row.timestamp is not None), default=None)
         user_keys = ensure_keys(connection, revision.state, USERS, (row.user for row in times))
         item_keys = ensure_keys(connection, revision.state, ITEMS, (row.item for row in times))
         changed = [0] * len(requests)
-        for round_ in _rounds({number: filter(times.__contains__, rows) for number, rows in accepted.items()}):
+        for round_ in _rounds(accepted, times):
             senders = {(user_keys[row.user], item_keys[row.item]): number for number, row in round_}
             keyed = [
                 (*pair, row.rating, times[row], row.timestamp is None)
@@ -161,11 +162,11 @@ def _refusal(request: Sequence[Rating], scale: Scale) -> InvalidInput | None:
     return None
 
 
-def _rounds(requests: dict[int, Iterable[Rating]]) -> Iterator[list[tuple[int, Rating]]]:
+def _rounds(requests: dict[int, Sequence[Rating]], times: dict[Rating, int]) -> Iterator[list[tuple[int, Rating]]]:
     """Each request's winning rows, in order, cut so that no statement holds a pair twice: Postgres refuses it."""
     round_: dict[tuple[str, str], tuple[int, Rating]] = {}
     for number, request in requests.items():
-        in_order = sorted(request, key=lambda row: row.arrival if row.timestamp is None else row.timestamp)
+        in_order = sorted(filter(times.__contains__, request), key=times.__getitem__)
         latest = {(row.user, row.item): (number, row) for row in in_order}
         if not round_.keys().isdisjoint(latest):
             yield list(round_.values())

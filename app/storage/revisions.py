@@ -84,6 +84,8 @@ class Revision:
     """The keys whose description changed, or that were deleted."""
     reload: bool = False
     """The change is not in the log, so serving processes load a new snapshot."""
+    newest_rating_at: int | None = None
+    """The latest time that a sender gave."""
 
 
 def _with_times(query: Select[*tuple[Any, ...]]) -> Select[*tuple[Any, ...]]:
@@ -134,7 +136,9 @@ def revise(connection: Connection) -> Iterator[Revision]:
     if change.size > MOST_LOGGED:
         change = Change(state.revision, state.token, [], [], [], reload=True)
     connection.execute(_UPDATE_STATE, vars(state))
-    connection.execute(_LOG_CHANGE, change._asdict() | {"timestamp": clock.now})
+    connection.execute(
+        _LOG_CHANGE, change._asdict() | {"timestamp": clock.now, "newest_rating_at": revision.newest_rating_at}
+    )
     if state.revision % 100 == 0:
         connection.execute(delete(tables.changes).where(tables.changes.c.revision < state.revision - LOG_LENGTH))
 

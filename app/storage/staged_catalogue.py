@@ -5,7 +5,20 @@ from collections.abc import Iterable
 from functools import cache, partial
 from itertools import groupby
 
-from sqlalchemy import BigInteger, Column, Select, Text, and_, case, delete, exists, func, or_, select, union_all
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    ColumnElement,
+    Select,
+    Text,
+    case,
+    delete,
+    exists,
+    func,
+    or_,
+    select,
+    union_all,
+)
 
 from tastegraph.app.domain.descriptions import Description, Edit
 from tastegraph.app.storage import tables, tombstones
@@ -15,6 +28,7 @@ from tastegraph.app.storage.revisions import Revision
 from tastegraph.app.storage.staging import Counts, Stage, create_missing, fill, temporary
 
 _ROWS_AT_ONCE = 2000
+_ENDS = ("one", "other")
 
 
 class StagedDescriptions:
@@ -53,8 +67,8 @@ class StagedDescriptions:
 
     def merge(self, revision: Revision) -> None:
         connection, row = self._stage.connection, self._staged.c
-        if self._stage.restore_deleted:
-            tombstones.forget(connection, select(row.digest))
+        if self._stage.restore_deleted and self._kind is USERS:
+            tombstones.forget(connection, revision, select(row.digest))
         elif self._stage.missed_a_delete(revision):
             self._drop_erased()
         query = select(row.id, row.fields).where(row.line.in_(select(self._changing))).order_by(row.line)
@@ -82,8 +96,8 @@ class StagedLinks:
         self._stage, self._kind, connection = stage, kind, stage.connection
         self._staged = temporary(
             f"staged_{kind.name}_links",
-            *(Column(end, tables.Id) for end in ("one", "other")),
-            *(Column(f"{end}_digest", BigInteger) for end in ("one", "other")),
+            *(Column(end, tables.Id) for end in _ENDS),
+            *(Column(f"{end}_digest", BigInteger) for end in _ENDS),
         )
         digest, ordered = cache(partial(stage.digest, kind)), ((line, sorted(ends)) for line, *ends in links)
         fill(connection, self._staged, ((line, *ends, *map(digest, ends)) for line, ends in ordered))
@@ -99,8 +113,8 @@ class StagedLinks:
     def merge(self, revision: Revision) -> None:
         connection, row, links = self._stage.connection, self._staged.c, self._kind.links
         if self._stage.restore_deleted:
-            for digest in (row.one_digest, row.other_digest):
-                tombstones.forget(connection, select(digest))
+            for end in _ENDS:
+                tombstones.forget(connection, revision, select(row[f"{end}_digest"]).where(self._is_gone(end)))
         elif self._stage.missed_a_delete(revision):
             self._drop_deleted()
         mentions = union_all(*(select(end.label("id"), row.line) for end in (row.one, row.other)))
@@ -112,12 +126,13 @@ class StagedLinks:
     def _drop_deleted(self) -> int:
         if self._stage.restore_deleted:
             return 0
-        row, kind = self._staged.c, self._kind
-        gone = [tombstones.covers(row.one_digest), tombstones.covers(row.other_digest)]
-        if kind is not USERS:
-            absent = (~exists().where(kind.table.c.id == id) for id in (row.one, row.other))
-            gone = list(map(and_, gone, absent))
-        return self._stage.connection.execute(delete(self._staged).where(or_(*gone))).rowcount
+        return self._stage.connection.execute(delete(self._staged).where(or_(*map(self._is_gone, _ENDS)))).rowcount
+
+    def _is_gone(self, end: str) -> ColumnElement[bool]:
+        deleted = tombstones.covers(self._staged.c[f"{end}_digest"])
+        return (
+            deleted if self._kind is USERS else deleted & ~exists().where(self._kind.table.c.id == self._staged.c[end])
+        )
 
     def _keyed(self) -> Select[int, int]:
         """The links whose ends both exist, as they are stored."""

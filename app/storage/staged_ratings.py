@@ -115,12 +115,15 @@ class StagedRatings:
         self._settle_scale(revision.state)
         if self._stage.restore_deleted:
             for digest in _DIGESTS:
-                tombstones.forget(connection, _with_digests(_judged, digest).where(_IS_WRITTEN))
+                overridden = _with_digests(_judged, digest).where(_IS_WRITTEN, tombstones.covers(digest, row.timestamp))
+                tombstones.forget(connection, revision, overridden)
         elif self._stage.missed_a_delete(revision):
             self._mark_deleted(revision.clock)
         if self._latest > self._arrival:
-            rows = _with_digests(_staged, _PAIR_DIGEST, _staged.c.timestamp, literal(self._arrival))
+            place = func.dense_rank().over(partition_by=_PAIR_DIGEST, order_by=_staged.c.timestamp.desc())
+            rows = _with_digests(_staged, _PAIR_DIGEST, _staged.c.timestamp, literal(self._arrival + 1) - place)
             early.remember_all(connection, revision, rows.where(_staged.c.timestamp > self._arrival), self._latest)
+        revision.newest_rating_at = self._latest
         overtaken = revision.state.token != self._stage.state.token
         for kind, named in _named.items():
             written = named.c.line.in_(select(row[f"{kind.name}_number"]).where(_IS_WRITTEN))
@@ -168,15 +171,15 @@ class StagedRatings:
     def _ranked(self, state: State) -> Subquery:
         """The staged rows with the times that they count as, and their ranks within their pairs, the latest first."""
         row = _staged.c
-        pair, latest_first = _as_one(row.user_number, row.item_number), (row.timestamp.desc(), row.line.desc())
-        rank = func.row_number().over(partition_by=pair, order_by=latest_first).label("rank")
-        columns = row.line, row.user_number, row.item_number, row.rating, rank
-        time = case((row.timestamp > self._arrival, self._arrival), else_=row.timestamp)
-        if not state.early_until:
-            return select(*columns, time.label("timestamp")).subquery()
-        sent_before = (_early.digest == _PAIR_DIGEST) & (_early.dated == row.timestamp)
-        rows = _with_digests(_staged, *columns, func.coalesce(_early.arrived, time).label("timestamp"))
-        return rows.outerjoin(tables.early_ratings, sent_before).subquery()
+        time: ColumnElement[int] = case((row.timestamp > self._arrival, self._arrival), else_=row.timestamp)
+        rows, latest_first = select(row.line), [row.timestamp.desc(), row.line.desc()]
+        if state.early_until:
+            sent_before = (_early.digest == _PAIR_DIGEST) & (_early.dated == row.timestamp)
+            rows = _with_digests(_staged, row.line).outerjoin(tables.early_ratings, sent_before)
+            latest_first.insert(0, (time := func.coalesce(_early.arrived, time)).desc())
+        rank = func.row_number().over(partition_by=_as_one(row.user_number, row.item_number), order_by=latest_first)
+        columns = row.user_number, row.item_number, row.rating, time.label("timestamp"), rank.label("rank")
+        return rows.add_columns(*columns).subquery()
 
     def _mark_deleted(self, clock: Clock) -> None:
         rows = _judged.alias()
@@ -189,20 +192,34 @@ class StagedRatings:
         row = _staged.c
         if (stored := stored_while_open(self._connection, state)) is not None:
             own = Counter(dict(self._connection.execute(select(row.rating, func.count()).group_by(row.rating)).all()))
-            stray = None if all(map(DEFAULT_SCALE.holds, self._found)) else find_stray(sorted((own + stored).items()))
-            if stray is not None and stray in own and stray not in stored:
-                line = self._connection.scalar(select(func.min(row.line)).where(row.rating == stray))
-                raise InvalidInput(
-                    f"line {line}: the rating {stray:.12g} lies far from the others, and would stretch the scale. "
-                    "Correct it, or state the scale with --scale MIN:MAX."
-                )
-            ratings = stored.total() + self.counts.added
-            state.scale_low, state.scale_high = infer(own + stored, ratings)
+            ratings, values = stored.total() + self.counts.added, own + (stored - self._replaced_values())
+            self._refuse_stray(values)
+            state.scale_low, state.scale_high = infer(values, ratings)
             state.scale_status = "fixed" if ratings >= FIXED_FROM else "open"
         elif not all(map(state.scale.holds, self._found)):
             first = select(row.line, row.rating).where(~row.rating.between(*state.scale)).order_by(row.line).limit(1)
             line, rating = self._connection.execute(first).one()
             raise InvalidInput(f"line {line}, rating: {outside(rating, state.scale)}")
+
+    def _replaced_values(self) -> Counter[float]:
+        row, users, items = _judged.c, _keys(USERS), _keys(ITEMS)
+        replaced = (
+            select(_stored.rating)
+            .join_from(_judged, users, users.c.line == row.user_number)
+            .join(items, items.c.line == row.item_number)
+            .join(tables.ratings, (_stored.user_key == users.c.key) & (_stored.item_key == items.c.key))
+            .where(row.outcome == _UPDATED)
+        )
+        return Counter(self._connection.scalars(replaced) if self.counts.updated else ())
+
+    def _refuse_stray(self, values: Counter[float]) -> None:
+        if not all(map(DEFAULT_SCALE.holds, values)) and (stray := find_stray(sorted(values.items()))) is not None:
+            line = self._connection.scalar(select(func.min(_staged.c.line)).where(_staged.c.rating == stray))
+            whose = "the stored" if line is None else f"line {line}: the"
+            raise InvalidInput(
+                f"{whose} rating {stray:.12g} lies far from the others, "
+                "and would stretch the scale. Correct it, or state the scale with --scale MIN:MAX."
+            )
 
 
 @contextmanager

@@ -54,6 +54,7 @@ changes = Table(
     Column("items", JSON, nullable=False),
     Column("reload", Boolean, nullable=False),
     Column("timestamp", BigInteger),
+    Column("newest_rating_at", BigInteger),
 )
 
 users = Table(

@@ -39,5 +39,5 @@ def covers(digest: ColumnElement[int], time: ColumnElement[int] | None = None) -
     return found if time is None else found.where(believed(_tombstone.timestamp) >= time)
 
 
-def forget(connection: Connection, digests: Select[int]) -> None:
-    connection.execute(delete(tables.tombstones).where(_tombstone.digest.in_(digests)))
+def forget(connection: Connection, revision: Revision, digests: Select[int]) -> None:
+    connection.execute(delete(tables.tombstones).where(_tombstone.digest.in_(digests)), revision.clock.parameters)

@@ -24,7 +24,8 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.add_column("tastegraph_ratings", sa.Column("repeated_at", sa.BigInteger))
-    op.add_column("tastegraph_changes", sa.Column("timestamp", sa.BigInteger))
+    for name in ("timestamp", "newest_rating_at"):
+        op.add_column("tastegraph_changes", sa.Column(name, sa.BigInteger))
     op.add_column("tastegraph_state", sa.Column("scale_status", sa.Text, nullable=False, server_default="open"))
     op.add_column("tastegraph_state", sa.Column("secret", sa.Text, nullable=False, server_default=""))
     op.add_column("tastegraph_state", sa.Column("last_delete_at", sa.BigInteger))

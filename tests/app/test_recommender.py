@@ -7,6 +7,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from tomllib import loads
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -93,7 +94,11 @@ def test_it_refuses_in_the_words_of_the_routes(local, r):
     for call, cause in (
         (lambda: r.rate("a", "b", 9), "outside the scale"),
         (lambda: r.rate("a", "b", float("nan")), "rating"),
-        (lambda: r.predict(object(), "b"), "object"),
+        (lambda: r.predict(object(), "b"), "user: <object"),
+        (lambda: r.rate("a", "b", 3, pd.NaT), "timestamp"),
+        (lambda: r.predict_many(None), "NoneType"),
+        (lambda: r.add(pd.DataFrame(ROWS | {"date": pd.period_range("2020", periods=4)})), "periods"),
+        (lambda: r.add(pd.DataFrame({"item": ["a"], "features": [{}]}), "items"), "features"),
         (lambda: r.add([("a", "b", 3)]), "not a list"),
         (lambda: r.add(pa.table(ROWS), dryrun=True), "dryrun"),
         (lambda: r.add(pa.table(ROWS | {"rating": [1, 2, 3, None], "userId": [1, None, 3, 4]})), "table: line 2, user"),
@@ -113,7 +118,13 @@ def test_it_refuses_in_the_words_of_the_routes(local, r):
 
 @pytest.mark.parametrize(
     "frame",
-    [pa.table, pl.DataFrame, pd.DataFrame, lambda rows: pd.DataFrame(rows, index=[9, 4, 2, 7]).astype("category")],
+    [
+        pa.table,
+        pl.DataFrame,
+        lambda rows: pl.DataFrame(rows).cast({"movieId": pl.Categorical}),
+        pd.DataFrame,
+        lambda rows: pd.DataFrame(rows, index=[9, 4, 2, 7]).astype("category"),
+    ],
 )
 def test_any_frame_gives_the_same_data(r, tmp_path, frame):
     assert r.add(frame(ROWS)).added == 4
@@ -130,6 +141,26 @@ def test_a_frame_of_items_keeps_its_named_index_and_its_lists(r):
     items = pd.DataFrame({"item": ["b", "c"], "title": ["Emma", None], "genres": [["x", "y"], []]})
     assert r.add(items.set_index("item"), kind="items").updated == 1
     assert [(entry.title, entry.categories) for entry in r.recommend(7).items] == [("Emma", ["x", "y"])]
+
+
+def test_numpys_values_and_an_index_that_counts_mean_what_they_show(r, tmp_path):
+    r.rate(np.int32(7), np.str_("b"), np.float32(4.1), np.datetime64("2020-01-01", "ns"))
+    r.add(pd.DataFrame({"user": "a", "rating": [2, 3]}, pd.RangeIndex(1, 3, name="item")))
+    r.export(tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text().split()[1:] == ["7,b,4.1,2020-01-01T00:00:00Z", "a,1,2,", "a,2,3,"]
+
+
+def test_ctrl_c_while_it_catches_up_leaves_no_trace(r):
+    r.add(pa.table(ROWS))
+    r.predict(7, "b")
+    r.rate(196, "c", 1)
+    with (
+        mock.patch("tastegraph.models.data.graph._change_of_moments", side_effect=KeyboardInterrupt),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        r.predict(7, "b")
+    with Recommender(r.settings) as fresh:
+        assert r.predict(7, "b") == fresh.predict(7, "b")
 
 
 def test_an_empty_one_answers_with_empty_tables(r):

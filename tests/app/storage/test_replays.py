@@ -85,6 +85,19 @@ def test_only_an_items_file_brings_anything_back_unless_asked(site):
     assert (ok(restoring)["added"], values(api)) == (1, {"pen": 4})
 
 
+def test_restoring_forgets_only_the_deletes_that_it_overrides(site):
+    api, old = site.client(), site.file("ada,pen,4\nbob,book,3\n", "old.csv")
+    for url in ("/users/ada", "/items/book"):
+        api.delete(url)
+    for kind, text in (
+        ("ratings", f"ada,book,1,{time.time()}"),
+        ("items", "item,title\nbook,Emma"),
+        ("item-links", "source,target\nbook,pen"),
+    ):
+        site.run("import", site.file(text), "--kind", kind, "--restore-deleted")
+    assert "2 deleted" in site.run("import", old)
+
+
 @pytest.mark.parametrize("url", DELETES)
 def test_a_delete_holds_against_an_import_that_is_under_way(site, url):
     api, stage = site.client(), StagedRatings.__init__
@@ -151,19 +164,21 @@ def test_a_time_from_the_future_is_no_newer_when_it_is_sent_again(site, way):
         for rating, early in ((2, 0), (1, 0.1))
     ]
 
-    def send():
+    def send(rows):
         if way == "request":
             return ok(api.post("/ratings", json=rows))["changed"]
         summary = site.run("import", site.file("".join(",".join(map(str, row.values())) + "\n" for row in rows)))
         return sum(int(summary.split(word)[0].split()[-1]) for word in (" added", " updated"))
 
-    assert send() == 6
+    assert send(rows) == 6
     for when in ("soon", "later"):
         rate(api, "ada", f"changed {when}", 5)
         api.delete("/ratings", params={"user": "ada", "item": f"deleted {when}"})
     time.sleep(max(soon - time.time(), 0))
-    assert send() == 0
+    assert send(rows) == send(rows[1::2]) == 0
     assert values(api) == {"changed soon": 5, "changed later": 5, "kept soon": 2, "kept later": 2}
+    assert send([rows[2], rows[2] | {"rating": 4, "timestamp": time.time()}]) == 1
+    assert values(api)["changed later"] == 4
 
 
 def test_times_from_a_clock_that_ran_ahead_block_nothing_and_still_beat_what_was_earlier(site):
@@ -171,12 +186,16 @@ def test_times_from_a_clock_that_ran_ahead_block_nothing_and_still_beat_what_was
     earlier = site.file("".join(f"ada,{item},1,{time.time()}\n" for item in "abcd"), "earlier.csv")
     site.run("import", earlier)
     with clock_ahead(72 * HOUR):
+        meanwhile = {"timestamp": time.time()}
+        rate(api, "bob", "a", 1, **meanwhile)
+        api.delete("/users/bob")
         ok(api.post("/ratings", json=[{"user": "ada", "item": item, "rating": 2} for item in "abc"]))
         api.delete("/ratings?user=ada&item=d")
     site.run("export", "all.csv")
     assert "3 ratings" in site.run("import", "all.csv", "--dry-run")
     site.run("import", earlier)
     assert values(api) == {"a": 2, "b": 2, "c": 2}
+    assert rate(api, "bob", "a", 1, **meanwhile)["changed"] == 0
     rate(api, "ada", "a", 3, timestamp=time.time())
     site.run("import", site.file(f"ada,b,3,{time.time()}\nada,d,3,{time.time()}\n"))
     api.delete("/ratings?user=ada&item=c")

@@ -128,3 +128,11 @@ def test_a_stray_value_does_not_set_the_scale(local, stray, in_one_file):
 
 def test_a_rare_end_of_a_real_scale_is_not_stray(local):
     assert "Scale: 0:10" in local.run("import", local.file(ratings(range(1, 11), 1000) + "u,i,0\n"))
+
+
+def test_a_slip_in_a_trial_file_is_named_before_it_fixes_the_scale(site):
+    site.run("import", site.file("a,x,4\na,y,5\na,z,55\n"))
+    real = site.file(ratings(range(1, 6), 300), "real.csv")
+    assert "the stored rating 55" in site.refused("import", real)
+    site.run("import", site.file("a,x,4\na,y,5\na,z,5\n"))
+    assert "Scale: 1:5." in site.run("import", real)

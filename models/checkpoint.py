@@ -62,6 +62,7 @@ class Checkpoint:
             "blend": ensemble.blend.coefficients,
             "calibrations": {name: asdict(each) for name, each in ensemble.calibrations.items()},
             "ranking": {_RANKING_NAMES[name]: value for name, value in asdict(lists.ranking).items()},
+            "hashed_ties": lists.hashed_ties,
         }
         return pack(description, tensors)
 
@@ -96,4 +97,5 @@ def _model(description: dict[str, Any], tensors: dict[str, Tensor]) -> Model:
     )
     ranking = Ranking(**{name: description["ranking"][stored] for name, stored in _RANKING_NAMES.items()})
     calibrations = {name: Calibration(**each) for name, each in description["calibrations"].items()}
-    return Model(Ensemble(members, Blend(description["blend"]), calibrations), ListWeights(affinity, ranking))
+    lists = ListWeights(affinity, ranking, description.get("hashed_ties", False))
+    return Model(Ensemble(members, Blend(description["blend"]), calibrations), lists)

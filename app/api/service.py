@@ -25,7 +25,8 @@ from tastegraph.app.runtime import memory
 from tastegraph.app.runtime.metrics import Metrics
 from tastegraph.app.runtime.metrics_hub import Hub
 from tastegraph.app.serving.cursors import MAX_SERVED
-from tastegraph.app.serving.requests import ListRequest, Pairs, PredictRequest, Request, SimilarRequest
+from tastegraph.app.serving.requests import Pairs, PredictRequest, Request, SimilarRequest
+from tastegraph.app.serving.scoring import ListRequest
 from tastegraph.app.settings import Settings
 from tastegraph.app.storage.activity import Activity, read_activity
 from tastegraph.app.storage.database import FAILURES, Database

@@ -8,7 +8,8 @@ import numpy as np
 
 from tastegraph.app.evaluation.splits import Split
 from tastegraph.app.live.view import Active, View
-from tastegraph.app.serving.requests import ListRequest, PredictRequest, Request
+from tastegraph.app.serving.requests import PredictRequest, Request
+from tastegraph.app.serving.scoring import ListRequest
 from tastegraph.models.arrays import Flags, Floats
 from tastegraph.models.config import ModelName
 from tastegraph.models.ensemble.predictor import UNKNOWN

@@ -3,12 +3,13 @@
 import asyncio
 import time
 import weakref
+from functools import partial
 
 import torch
 
 from tastegraph.app.live.batching import Batcher
 from tastegraph.app.live.head import PostgresHead, SQLiteHead
-from tastegraph.app.live.pacing import paced
+from tastegraph.app.live.pacing import paced, pause
 from tastegraph.app.live.view import Active, Update, View
 from tastegraph.app.live.watchdog import Watchdog
 from tastegraph.app.runtime.metrics import Metrics
@@ -44,8 +45,9 @@ class Mirror:
             await paced(lambda: predictor.warm(lambda: predictor is self.view.lists.predictor), rest=4)
 
     async def index(self) -> None:
-        """Finish indexing the categories of a bulk edit."""
+        """Finish indexing the categories and descriptions of a bulk edit."""
         await paced(self.view.catalogue.categories.index)
+        await paced(partial(self.view.content.catch_up, pause))
 
     async def close(self) -> None:
         await self._checks.drain()

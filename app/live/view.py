@@ -67,7 +67,7 @@ class View:
         self.user_keys, self.item_keys = self.catalogue.user_keys, self.catalogue.item_keys
         self.items = self.catalogue.items
         self.graph = RatingGraph(snapshot.ratings, snapshot.nodes)
-        self._content = Content(self.graph.items)
+        self.content = Content(self.graph.items)
         self.lists = self._lists_of(active.model, state.scale)
         self._tokens = OrderedDict({state.revision: state.token})
         self._all_changed_at = state.revision
@@ -144,7 +144,7 @@ class View:
         self.state = state
 
     def _lists_of(self, model: Model, scale: Scale) -> Lists:
-        return Lists(Predictor(model.ensemble, self.graph, scale, pause=pause), model.lists, self._content)
+        return Lists(Predictor(model.ensemble, self.graph, scale, pause=pause), model.lists, self.content)
 
 
 def _read_active(connection: Connection, state: State, device: torch.device, loaded: Active) -> Active:

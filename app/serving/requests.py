@@ -11,6 +11,7 @@ from tastegraph.app.errors import InvalidInput
 from tastegraph.app.live.catalogue import Filters
 from tastegraph.app.live.view import View
 from tastegraph.app.serving import cursors, explaining, scoring
+from tastegraph.app.serving.scoring import ListRequest
 from tastegraph.app.storage.scale import outside
 from tastegraph.models.config import ModelName, RankBy
 
@@ -32,11 +33,6 @@ class PredictRequest(NamedTuple):
 
     def answer(self, view: View) -> list[Prediction]:
         return scoring.predict(view, *self)
-
-
-class ListRequest(scoring.ListRequest):
-    def answer(self, view: View) -> Recommendations:
-        return scoring.recommend(view, self)
 
 
 class SimilarRequest(NamedTuple):

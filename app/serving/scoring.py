@@ -29,6 +29,9 @@ class ListRequest(NamedTuple):
     ratings: Mapping[str, float] | None = None
     """They overlay the user's stored ones, and count only for items that exist."""
 
+    def answer(self, view: View) -> Recommendations:
+        return recommend(view, self)
+
 
 def predict(view: View, pairs: Sequence[tuple[str, str]], model: ModelName) -> list[Prediction]:
     predictor, graph, version = view.lists.predictor, view.graph, view.active.version
@@ -59,6 +62,7 @@ def predict(view: View, pairs: Sequence[tuple[str, str]], model: ModelName) -> l
 
 
 def recommend(view: View, asked: ListRequest) -> Recommendations:
+    view.content.catch_up(pause)
     lists, version, filters, keys = view.lists, view.active.version, asked.filters, view.item_keys
     unsaved = {keys[item]: rating for item, rating in (asked.ratings or {}).items() if item in keys}
     history = History(view.graph, view.user_keys.get(asked.user or "", UNKNOWN), unsaved)
@@ -86,6 +90,7 @@ def recommend(view: View, asked: ListRequest) -> Recommendations:
 
 
 def similar(view: View, item: str, k: int, filters: Filters) -> Similar:
+    view.content.catch_up(pause)
     key = view.item_keys.get(item, UNKNOWN)
     if not view.graph.items.knows(key):
         return Similar(items=[])

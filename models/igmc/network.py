@@ -11,6 +11,7 @@ from torch_geometric.nn import RGCNConv
 
 from tastegraph.models.arrays import Floats, Ints
 from tastegraph.models.data.graph import RatingGraph
+from tastegraph.models.data.history import STORED, Overlay
 from tastegraph.models.data.levels import Levels
 from tastegraph.models.data.scale import Scale
 from tastegraph.models.igmc.config import IGMCConfig
@@ -141,8 +142,8 @@ class IGMC(Member):
         described = {"config": asdict(self.config), "levels": asdict(self.levels)}
         return described | {"networks": len(self.networks), "foreign": self.foreign}
 
-    def levels_on(self, graph: RatingGraph, scale: Scale) -> Levels:
-        return Levels(self.levels.centres, *graph.moments(scale)) if self.foreign else self.levels
+    def levels_on(self, graph: RatingGraph, scale: Scale, overlay: Overlay = STORED) -> Levels:
+        return Levels(self.levels.centres, *graph.moments(scale, overlay.change)) if self.foreign else self.levels
 
     def for_other_data(self) -> "IGMC":
         return IGMC(cast(list[SubgraphNetwork], list(self.networks)), self.levels, foreign=True).eval()

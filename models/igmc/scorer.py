@@ -9,7 +9,6 @@ import torch
 from tastegraph.models.arrays import Floats, Ints
 from tastegraph.models.data.graph import RatingGraph
 from tastegraph.models.data.history import STORED, Overlay
-from tastegraph.models.data.levels import Levels
 from tastegraph.models.data.scale import Scale
 from tastegraph.models.igmc.network import IGMC, SubgraphNetwork
 from tastegraph.models.igmc.subgraph import extract
@@ -26,9 +25,7 @@ class IGMCScorer(Scorer):
         self._batch_size = 8 if next(model.parameters()).is_cpu else 512
 
     def predict(self, users: Ints, items: Ints, overlay: Overlay = STORED) -> Floats:
-        levels, config = self._model.levels, self._model.config
-        if self._model.foreign:
-            levels = Levels(levels.centres, *self._graph.moments(self._scale, overlay.change))
+        levels, config = self._model.levels_on(self._graph, self._scale, overlay), self._model.config
         scores, done = np.empty(len(users)), 0
         while done < len(users):
             part = slice(done, done + self._batch_size)

@@ -5,6 +5,7 @@ The sources are the item-to-item weights `W`, popularity and, in place of the su
 the similarity of its description. Affinity decides which items the ranker sees first, and no more.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -34,10 +35,11 @@ class Candidates(NamedTuple):
     """[items], with -inf for an item that is no candidate."""
     seed: int
     """Of the order of ties."""
+    select: Callable[[Floats, int, int], Ints] = top_with_hashed_ties
 
     def first(self, count: int) -> Ints:
         """The candidates with the highest affinity, in order."""
-        return top_with_hashed_ties(self.affinity, count, self.seed)
+        return self.select(self.affinity, count, self.seed)
 
     def remaining(self) -> int:
         return int(np.count_nonzero(self.affinity > -np.inf))
@@ -58,6 +60,7 @@ class Retriever:
     def __init__(self, weights: ListWeights, graph: RatingGraph, scale: Scale, content: Content) -> None:
         self._affinity, self._svd_weight = weights.affinity, weights.ranking.svd_weight
         self._graph, self._content, self._popularity = graph, content, Popularity(graph, scale)
+        self._top = top_with_hashed_ties if weights.hashed_ties else lambda scores, count, seed: top(scores, count)
         self._ends = float(scale.low), float(scale.high)
         self._trained = weights.affinity.is_trained(len(weights.affinity.offsets) - 1)
         self._cached: tuple[tuple[int, ...], _Catalogue] | None = None
@@ -72,7 +75,7 @@ class Retriever:
             scores = np.zeros(self._graph.items.size, np.float32)
         seed = _finish(scores, catalogue.likes, (_POPULARITY if len(items) else 1.0) / catalogue.most_likes, items)
         self._affinity.boost(scores)
-        return Candidates(scores, seed)
+        return Candidates(scores, seed, self._top)
 
     def similar_to(self, item: int, allowed: ItemFilter, count: int) -> Candidates:
         """`W_item,j`, a little popularity and `cosine(item, j)^2` of descriptions, which fades as `5 / (5 + degree)`.
@@ -90,7 +93,7 @@ class Retriever:
                 described[: len(scores)] & (scores[: len(described)] >= np.float32(scores[best[-1]] - weight))
             )
             scores[within_reach] += weight * self._content.similarity(within_reach, alone, np.ones(1)).clip(0, 1) ** 2
-        return Candidates(scores, item)
+        return Candidates(scores, item, self._top)
 
     def contributions(self, history: History, item: int) -> Floats:
         """[history]: what each rating adds to an item's affinity or, if nobody has rated the item, its share of it."""
@@ -113,7 +116,7 @@ class Retriever:
             scores[items] = 0
             ceiling = max(scores[top(scores, _UNRATED_RANK)[-1]], _POPULARITY)
             cosines = self._content.similarity(catalogue.unrated, items, strengths)
-            best = top_with_hashed_ties(cosines, _MOST_UNRATED, int(items.sum()))
+            best = self._top(cosines, _MOST_UNRATED, int(items.sum()))
             scores[catalogue.unrated[best]] = ceiling * cosines[best] / np.sqrt(np.arange(1, len(best) + 1))
         return scores
 
@@ -132,7 +135,7 @@ class Retriever:
             degree[edits.nodes] = degrees(items.rows, edits, edits.nodes)
         untrained, unrated = _without_weights(degree, self._trained, self._content.flags())
         walked = _MOST_UNTRAINED * int(self._trained.any())
-        untrained = untrained[top_with_hashed_ties(degree[untrained].astype(np.float32), walked, 0)]
+        untrained = untrained[self._top(degree[untrained].astype(np.float32), walked, 0)]
         return _Catalogue(likes, float(likes.max(initial=1e-30)), untrained, unrated)
 
 

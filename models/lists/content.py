@@ -1,6 +1,7 @@
 """How alike two items' descriptions are. It needs no training, so it holds for items that nobody has rated."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,7 @@ from tastegraph.models.kernels.blake2b import BLOCK_BYTES, blake2b
 from tastegraph.models.kernels.compiling import kernel, loose_kernel
 
 _WIDTH, _LARGEST = 128, 127
-_ITEMS_AT_ONCE = 256
+_ITEMS_AT_ONCE = 128
 _NUMBER, _LINK = -1, -2
 _SPELLINGS = b", \0True, \0False, \0None\0"
 _WORDS = np.frombuffer(_SPELLINGS, np.uint8)
@@ -37,34 +38,37 @@ class Content:
         self._vectors, self._scales = np.zeros((0, _WIDTH), np.int8), np.zeros(0, np.float32)
         self._described = np.zeros(0, np.bool_)
         self._seen = len(items.described)
-        self._update([*information.features, *np.flatnonzero(np.diff(information.links.indptr)).tolist()])
+        # The highest first, so that the arrays grow once.
+        known = sorted({*information.features, *np.flatnonzero(np.diff(information.links.indptr)).tolist()})[::-1]
+        for start in range(0, len(known), _ITEMS_AT_ONCE):
+            self._update(known[start : start + _ITEMS_AT_ONCE])
 
     def flags(self) -> Flags:
         """Whether each item is described. Those past its end are not."""
-        self._catch_up()
+        self.catch_up()
         return self._described
 
     def similarity(self, items: Ints, examples: Ints, weights: Floats) -> Floats:
         """[items]: the cosine between each of `items`, which must be described, and a weighted sum of the examples."""
-        self._catch_up()
+        self.catch_up()
         return _cosines(self._vectors, self._scales, items, examples, weights.astype(np.float32, copy=False))
 
-    def _catch_up(self) -> None:
-        if self._seen < len(self._items.described):
-            self._update(self._items.described[self._seen :])
-            self._seen = len(self._items.described)
+    def catch_up(self, pause: Callable[[], None] = lambda: None) -> None:
+        """Take in the descriptions that have changed. After a bulk edit, that is long work."""
+        while self._seen < len(self._items.described):
+            self._update(group := self._items.described[self._seen : self._seen + _ITEMS_AT_ONCE])
+            self._seen += len(group)
+            pause()
 
     def _update(self, items: list[int]) -> None:
-        size = max(items, default=-1) + 1
+        size = max(items) + 1
         self._vectors, self._scales = padded(self._vectors, size), padded(self._scales, size)
         self._described = padded(self._described, size)
-        for start in range(0, len(items), _ITEMS_AT_ONCE):
-            group = items[start : start + _ITEMS_AT_ONCE]
-            sums = _sums(*_flattened(self._items.information, group))
-            sums = (sums * (_LARGEST / np.abs(sums).max(1, keepdims=True).clip(_LARGEST))).round()
-            lengths = np.linalg.norm(sums, axis=1)
-            self._vectors[group], self._described[group] = sums, lengths > 0
-            self._scales[group] = (lengths > 0) / lengths.clip(1)
+        sums = _sums(*_flattened(self._items.information, items))
+        sums = (sums * (_LARGEST / np.abs(sums).max(1, keepdims=True).clip(_LARGEST))).round()
+        lengths = np.linalg.norm(sums, axis=1)
+        self._vectors[items], self._described[items] = sums, lengths > 0
+        self._scales[items] = (lengths > 0) / lengths.clip(1)
 
 
 def _flattened(information: SideInformation, items: list[int]) -> tuple[Text, Ints, Floats, Ints]:

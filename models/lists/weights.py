@@ -19,3 +19,5 @@ class Ranking:
 class ListWeights:
     affinity: Affinity = field(default_factory=Affinity)
     ranking: Ranking = field(default_factory=Ranking)
+    hashed_ties: bool = True
+    """Otherwise ties go to the lower index. It is stored, so that a version lists the same items in every release."""

@@ -1,4 +1,4 @@
-"""`released/` holds a SQLite dump made by each released schema, with the answers that its release gave."""
+"""`released/` holds SQLite dumps of each released schema, named after it, with the answers that their release gave."""
 
 import gzip
 import json
@@ -23,15 +23,15 @@ RELEASED = Path(__file__).with_name("released")
 LATEST = ScriptDirectory(str(files("tastegraph.migrations"))).get_current_head()
 
 
-def restore(site, schema):
+def restore(site, name):
     """The dump's rows, in that schema on the site's own kind of database."""
     path = site.folder / "released.db"
     with closing(sqlite3.connect(path)) as dump:
-        dump.executescript(gzip.decompress((RELEASED / f"{schema}.sql.gz").read_bytes()).decode())
+        dump.executescript(gzip.decompress((RELEASED / f"{name}.sql.gz").read_bytes()).decode())
     with create_engine(f"sqlite:///{path}").connect() as source, Database(Settings(**site.settings)).write() as target:
         config = Config(attributes={"connection": target, "version_table": VERSION_TABLE})
         config.set_main_option("script_location", str(files("tastegraph.migrations")))
-        command.upgrade(config, schema)
+        command.upgrade(config, name[:4])
         (old := MetaData()).reflect(source)
         for table in old.sorted_tables:
             target.execute(delete(table))
@@ -39,13 +39,13 @@ def restore(site, schema):
                 target.execute(insert(table), rows)
 
 
-@pytest.mark.parametrize("schema", [path.stem for path in RELEASED.glob("*.json")])
-def test_a_released_database_and_its_model_give_the_same_answers_after_an_upgrade(site, schema):
-    restore(site, schema)
-    if schema != LATEST:
+@pytest.mark.parametrize("name", [path.stem for path in RELEASED.glob("*.json")])
+def test_a_released_database_and_its_model_give_the_same_answers_after_an_upgrade(site, name):
+    restore(site, name)
+    if not name.startswith(LATEST):
         assert "tastegraph migrate" in site.refused("models", "list")
     api = site.client()
-    for url, then in json.loads((RELEASED / f"{schema}.json").read_text()).items():
+    for url, then in json.loads((RELEASED / f"{name}.json").read_text()).items():
         assert holds(ok(api.get(url)), then), url
     assert ok(api.get("/admin/jobs/1", headers=ADMIN))["status"] == "queued"
     first = listed(api, "ada")[0]

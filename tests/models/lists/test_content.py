@@ -59,4 +59,6 @@ def test_a_pattern_is_the_hash_of_its_tuple():
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     content, items = Content(RatingGraph(Ratings.of([], [], []), nodes).items), np.arange(len(described))
     for item in items:
-        assert content.similarity(items, np.array([item]), np.ones(1)) == pytest.approx(vectors @ vectors[item], abs=1e-5)
+        assert content.similarity(items, np.array([item]), np.ones(1)) == pytest.approx(
+            vectors @ vectors[item], abs=1e-5
+        )

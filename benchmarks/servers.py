@@ -126,7 +126,7 @@ def pgbouncer_server(postgres_url: str) -> Iterator[Server]:
             "pool_mode = transaction\ndefault_pool_size = 8\nserver_round_robin = 1\n"
         )
         command = [program, f"{folder}/pgbouncer.ini"]
-        with closing(Server(url, command, partial(_answers, url), signal.SIGQUIT, **_unprivileged(folder))) as server:
+        with closing(Server(url, command, partial(_answers, url), signal.SIGKILL, **_unprivileged(folder))) as server:
             yield server
 
 

@@ -24,7 +24,7 @@ ADMIN = {"Authorization": "Bearer admin-secret"}
 
 
 class Cluster:
-    def __init__(self, stack: ExitStack, folder: Path, ratings: Ratings, budget: float) -> None:
+    def __init__(self, stack: ExitStack, folder: Path, ratings: Ratings, budget: float, config: str = "") -> None:
         self.folder, self._budget = folder, budget
         self.postgres = stack.enter_context(servers.postgres_server())
         self.redis = stack.enter_context(servers.redis_server())
@@ -33,7 +33,8 @@ class Cluster:
         rows = zip(ratings.users.tolist(), ratings.items.tolist(), ratings.values.tolist(), strict=True)
         (folder / "ratings.csv").write_text("".join(f"u{user},i{item},{rating}\n" for user, item, rating in rows))
         tastegraph("import", folder / "ratings.csv", **settings)
-        tastegraph("train", "--budget", budget, **settings)
+        (folder / "config.toml").write_text(config)
+        tastegraph("train", "--budget", budget, "--config", folder / "config.toml", **settings)
         log = stack.enter_context((folder / "log").open("a"))
         variables = environment(**settings, admin_key="admin-secret", auto_retrain="false")
 

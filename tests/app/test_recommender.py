@@ -155,7 +155,7 @@ def test_ctrl_c_while_it_catches_up_leaves_no_trace(r):
     r.predict(7, "b")
     r.rate(196, "c", 1)
     with (
-        mock.patch("tastegraph.models.data.graph._change_of_moments", side_effect=KeyboardInterrupt),
+        mock.patch("tastegraph.models.data.graph.change_of_moments", side_effect=KeyboardInterrupt),
         pytest.raises(KeyboardInterrupt),
     ):
         r.predict(7, "b")

@@ -14,13 +14,15 @@ from benchmarks.command import tastegraph
 from benchmarks.servers import wait_for
 from benchmarks.traffic import Traffic
 from tastegraph.models.data.synthetic import generate
-from tests.app.conftest import detail, ok, required
+from tests.app.conftest import QUICK, detail, ok, required
 
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     with ExitStack() as stack, required():
-        yield Cluster(stack, tmp_path_factory.mktemp("cluster"), generate(100, 60, 2000).ratings, budget=5)
+        yield Cluster(
+            stack, tmp_path_factory.mktemp("cluster"), generate(100, 60, 2000).ratings, budget=120, config=QUICK
+        )
 
 
 @pytest.fixture
@@ -43,7 +45,7 @@ def versions(cluster):
 
 
 def job_ends(cluster, **body):
-    id = ok(cluster.admin.post("/admin/retrain", json={"budget_seconds": 5} | body))["id"]
+    id = ok(cluster.admin.post("/admin/retrain", json={"budget_seconds": 120} | body))["id"]
     return wait_for(
         lambda: (job := ok(cluster.admin.get(f"/admin/jobs/{id}")))["status"] in ("succeeded", "failed") and job
     )

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-KERNEL = "from tastegraph.models.arrays import kernel\n"
+KERNEL = "from tastegraph.models.kernels.compiling import kernel\n"
 SOURCES = {
     "__init__": "",
     "constants": "STEP = 1\n",

@@ -89,6 +89,12 @@ def _with_digests(rows: Any, *columns: Any) -> Select[*tuple[Any, ...]]:
     return named.join(_items, _items.c.line == rows.c.item_number)
 
 
+def _with_keys(users: Subquery, items: Subquery, *columns: Any) -> Select[*tuple[Any, ...]]:
+    """From the judged rows whose user and item are both stored."""
+    keyed = select(*columns).join_from(_judged, users, users.c.line == _judged.c.user_number)
+    return keyed.join(items, items.c.line == _judged.c.item_number)
+
+
 class StagedRatings:
     def __init__(self, stage: Stage, rows: Iterable[Row]) -> None:
         self._stage, self._connection = stage, stage.connection
@@ -130,9 +136,7 @@ class StagedRatings:
             wanted = select(named).where(written if overtaken or self.counts.deleted else true())
             create_missing(connection, revision, kind, wanted.subquery())
         keyed = (
-            select(users.c.key, items.c.key, row.rating, row.timestamp, false())
-            .join_from(_judged, users, users.c.line == row.user_number)
-            .join(items, items.c.line == row.item_number)
+            _with_keys(users, items, users.c.key, items.c.key, row.rating, row.timestamp, false())
             .where(_IS_WRITTEN)
             .order_by(_as_one(users.c.key, items.c.key))
         )
@@ -204,9 +208,7 @@ class StagedRatings:
     def _replaced_values(self) -> Counter[float]:
         row, users, items = _judged.c, _keys(USERS), _keys(ITEMS)
         replaced = (
-            select(_stored.rating)
-            .join_from(_judged, users, users.c.line == row.user_number)
-            .join(items, items.c.line == row.item_number)
+            _with_keys(users, items, _stored.rating)
             .join(tables.ratings, (_stored.user_key == users.c.key) & (_stored.item_key == items.c.key))
             .where(row.outcome == _UPDATED)
         )

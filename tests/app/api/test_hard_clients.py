@@ -229,7 +229,9 @@ def test_filters_are_right_at_once_after_a_bulk_edit_of_categories(local):
 
 def test_small_requests_are_answered_while_a_large_body_is_checked(local):
     rows = [{"item": n, "categories": list(range(100))} for n in range(9999)] + [{"item": ""}]
-    with served(local) as api, begin(api, "POST", "/items", rows) as line, ThreadPoolExecutor() as pool:
+    # In a process of its own, or this client would wait for the interpreter rather than for the server.
+    _, api = local.serve()
+    with begin(api, "POST", "/items", rows) as line, ThreadPoolExecutor() as pool:
         refusal, answered = pool.submit(line.recv, 1000), 0
         while not refusal.done():
             answered += api.get("/healthz").is_success
